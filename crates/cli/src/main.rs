@@ -1,0 +1,3 @@
+//! The `ebla` command: server and client.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Ebla's master, tablet server and routing.

@@ -1,0 +1,1 @@
+//! Bigtable that you can run yourself: one client for an embedded database or a server.

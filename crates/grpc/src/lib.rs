@@ -1,0 +1,1 @@
+//! Ebla's front door for Cloud Bigtable's gRPC API.

@@ -1,0 +1,34 @@
+//! Ebla's data model: `(row, family:qualifier, timestamp) -> bytes`.
+//!
+//! Rows sort bytewise, families by name, qualifiers bytewise and versions newest first. Each rule
+//! about what a request may say and what it means lives here, once. The crate does no I/O and reads
+//! no clock; [`Service`] is the interface that the layers above implement and call.
+
+mod context;
+mod error;
+pub mod filter;
+mod gc;
+mod key;
+pub mod limits;
+mod mutation;
+mod name;
+mod query;
+mod row;
+mod schema;
+mod service;
+mod time;
+
+pub use context::{Context, FamilyAccess};
+pub use error::{Error, ErrorKind, Result};
+pub use filter::Filter;
+pub use gc::GcRule;
+pub use key::{ByteRange, IntoBytes, KeyRange, RowSet, successor};
+pub use mutation::{
+    ConditionalMutation, Idempotency, Modification, ModifyRule, Mutation, RowMutation,
+};
+pub use name::{FamilyName, InstanceName, TableName};
+pub use query::{KeySample, Query, ReadStats};
+pub use row::{Cell, Cells, Row, RowCollector, RowSink};
+pub use schema::{Aggregate, Annotation, Codec, Family, LocalityGroup, Schema, SchemaChange};
+pub use service::{Progress, Reply, RowStream, Service};
+pub use time::{DeleteEnd, DeleteSpan, Granularity, TimeRange, Timestamp, WriteTime};

@@ -1,0 +1,40 @@
+//! Every limit of the data model.
+
+use std::time::Duration;
+
+/// The longest row key.
+pub const ROW_KEY_BYTES_MAX: usize = 64 << 10;
+/// The longest column qualifier.
+pub const QUALIFIER_BYTES_MAX: usize = 16 << 10;
+/// The largest cell value.
+pub const VALUE_BYTES_MAX: usize = 100 << 20;
+/// The most qualifier and value bytes that one change to a row may write.
+pub const ROW_WRITE_BYTES_MAX: usize = 200 << 20;
+/// The most bytes that a read returns for one row, after filtering.
+pub const ROW_READ_BYTES_MAX: usize = 256 << 20;
+/// The most mutations in a request, or rules in a read-modify-write.
+pub const MUTATIONS_MAX: usize = 100_000;
+/// The most families in a table.
+pub const FAMILIES_MAX: usize = 1_000;
+/// The longest name of a family or a locality group.
+pub const FAMILY_NAME_BYTES_MAX: usize = 255;
+/// The longest table id.
+pub const TABLE_ID_BYTES_MAX: usize = 50;
+/// The longest project or instance id.
+pub const NAMESPACE_BYTES_MAX: usize = 255;
+/// The most split keys that a table may be created with.
+pub const INITIAL_SPLITS_MAX: usize = 100_000;
+/// The deepest nesting of unions and intersections in a GC rule.
+pub const GC_RULE_DEPTH_MAX: usize = 20;
+/// The most parts of a GC rule, nested ones included.
+pub const GC_RULE_PARTS_MAX: usize = 250;
+/// The smallest block size of a locality group.
+pub const BLOCK_BYTES_MIN: usize = 64;
+/// The largest block size of a locality group.
+pub const BLOCK_BYTES_MAX: usize = 4 << 20;
+/// The shortest idempotency token.
+pub const TOKEN_BYTES_MIN: usize = 8;
+/// The longest idempotency token.
+pub const TOKEN_BYTES_MAX: usize = 1 << 10;
+/// How long an idempotency token is remembered.
+pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(15 * 60);

@@ -1,0 +1,136 @@
+//! The interface between a database and its callers.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+
+use crate::{
+    ConditionalMutation, Context, InstanceName, KeySample, ModifyRule, Query, ReadStats, Result,
+    Row, RowMutation, RowSink, Schema, SchemaChange, TableName,
+};
+
+/// The answer to a call on a [`Service`].
+pub type Reply<'a, T> = BoxFuture<'a, Result<T>>;
+
+/// Everything that can be asked of a database.
+///
+/// This is the transport seam. A node in this process implements it, and so does a connection to
+/// one elsewhere; front doors and the client library know nothing else. The service checks every
+/// request, so callers need not. Dropping a reply cancels the wait, but a change may still apply.
+pub trait Service: Send + Sync {
+    /// Creates a table, with a tablet starting at each of `splits`, which may come in any order.
+    fn create_table<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        schema: Schema,
+        splits: Vec<Bytes>,
+    ) -> Reply<'a, Arc<Schema>>;
+
+    /// A table's schema.
+    fn schema<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, Arc<Schema>>;
+
+    /// The tables of an instance, in order of name.
+    fn list_tables<'a>(
+        &'a self,
+        context: &'a Context,
+        instance: &'a InstanceName,
+    ) -> Reply<'a, Vec<TableName>>;
+
+    /// Applies all of `changes` or none, and returns the resulting schema.
+    fn alter_table<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        changes: Vec<SchemaChange>,
+    ) -> Reply<'a, Arc<Schema>>;
+
+    /// Deletes a table and its data. The name is free again at once.
+    fn delete_table<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, ()>;
+
+    /// Removes the rows whose keys begin with `prefix`: every row, if it is empty.
+    fn drop_rows<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        prefix: Bytes,
+    ) -> Reply<'a, ()>;
+
+    /// Flushes a table and rewrites it without its deleted and collected cells.
+    fn compact<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, ()>;
+
+    /// Starts a read. Each row comes whole from one moment; rows may come from different ones.
+    fn read<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        query: Query,
+    ) -> Reply<'a, Box<dyn RowStream>>;
+
+    /// Ascending keys that cut the table into parts. The last is the empty key, with the total.
+    fn sample_keys<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+    ) -> Reply<'a, Vec<KeySample>>;
+
+    /// Changes one row, and returns once the change is durable.
+    fn mutate_row<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        mutation: RowMutation,
+    ) -> Reply<'a, ()>;
+
+    /// Changes many rows, each atomically, and returns an outcome for each entry. Entries for one
+    /// row apply in order. A malformed entry fails the whole call, and then nothing changes.
+    fn mutate_rows<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        batch: Vec<RowMutation>,
+    ) -> Reply<'a, Vec<Result<()>>>;
+
+    /// Applies one of two lists of mutations, and returns whether the predicate matched.
+    fn check_and_mutate<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        request: ConditionalMutation,
+    ) -> Reply<'a, bool>;
+
+    /// Applies `rules` in order and atomically, and returns the new cell of each column touched.
+    fn read_modify_write<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        key: Bytes,
+        rules: Vec<ModifyRule>,
+    ) -> Reply<'a, Row>;
+}
+
+/// Whether a read has more to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Call [`RowStream::fill`] again.
+    More,
+    /// The read is complete, and its last row has ended.
+    Done,
+}
+
+/// A read in progress. Between rows it pins no memory or files; dropping it ends the read.
+pub trait RowStream: Send {
+    /// Gives `sink` rows until it is full, the read ends, or a bounded amount of work is done.
+    ///
+    /// It may pause within a row. What the sink was given counts only once the call has returned
+    /// `Ok`: after an error, discard it and drop the stream.
+    fn fill<'a>(&'a mut self, sink: &'a mut dyn RowSink) -> Reply<'a, Progress>;
+
+    /// The last key that the read has passed without returning it, if that lies beyond every row
+    /// returned. A client may resume after it.
+    fn last_skipped_key(&self) -> Option<&[u8]>;
+
+    /// The work done so far.
+    fn stats(&self) -> ReadStats;
+}

@@ -1,0 +1,1 @@
+//! Ebla's seam to clocks, randomness and tasks.

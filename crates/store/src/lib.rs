@@ -1,0 +1,1 @@
+//! Where Ebla keeps its files: a local folder or a simulated disk.

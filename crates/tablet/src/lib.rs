@@ -1,0 +1,1 @@
+//! Ebla's storage engine: commit log, memtables, SSTables and compaction.

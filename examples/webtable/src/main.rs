@@ -1,0 +1,3 @@
+//! The Bigtable paper's Webtable, on Ebla.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Chores that need servers or other languages.
+
+fn main() {}
