@@ -1,1 +1,53 @@
-//! Bigtable that you can run yourself: one client for an embedded database or a server.
+//! Bigtable that you can run yourself: a sparse, sorted, versioned map from
+//! `(row, family:qualifier, timestamp)` to bytes.
+//!
+//! [`Client::open`] runs the database inside your process, on a folder. [`Client::connect`] talks
+//! to `ebla serve`. Everything after that is the same. Both need a Tokio runtime with its timers
+//! and I/O enabled, as `#[tokio::main]` gives.
+//!
+//! ```
+//! use ebla::{Client, Family, GcRule, Query, RowMutation, Schema};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let client = Client::open(&folder).await?; // or Client::connect("127.0.0.1:8086")
+//!
+//! let schema = Schema::default()
+//!     .with_family("contents", Family::new(GcRule::MaxVersions(3)))
+//!     .with_family("anchor", Family::default());
+//! let pages = client.create_table("webtable", schema).await?;
+//!
+//! // All changes to one row apply together, and are durable when `apply` returns.
+//! let page = RowMutation::new("com.example/")
+//!     .set_at("contents", "", 20060815, "<html>")
+//!     .set("anchor", "org.example/links", "Example");
+//! pages.apply(page).await?;
+//!
+//! let mut rows = pages.scan(Query::prefix("com.example/")).await?;
+//! while let Some(row) = rows.next().await? {
+//!     assert_eq!(row.value("contents", ""), Some(&b"<html>"[..]));
+//! }
+//!
+//! client.close().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | create and list tables | [`Client`], [`Schema`] |
+//! | read | [`Table::get`], [`Table::scan`], [`Query`], [`Filter`] |
+//! | write | [`Table::apply`], [`Table::apply_batch`], [`RowMutation`] |
+//! | read and write in one step | [`Table::increment`], [`Table::check_and_mutate`] |
+//! | decide whether to try again | [`Error::kind`] |
+
+mod client;
+mod deadline;
+mod scan;
+mod table;
+
+pub use bytes::Bytes;
+pub use client::{Client, DEFAULT_INSTANCE, DEFAULT_PROJECT};
+pub use ebla_cluster::{DailyWindow, Options};
+pub use ebla_model::*;
+pub use scan::Scan;
+pub use table::Table;

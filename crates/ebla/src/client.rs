@@ -1,0 +1,125 @@
+//! The way in: a handle on one instance of a database, embedded or remote.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ebla_cluster::{Node, Options};
+use ebla_model::{InstanceName, IntoBytes, Result, Schema, Service};
+use ebla_remote::Connection;
+
+use crate::Table;
+use crate::deadline::{starting_now, within};
+
+/// The project that a [`Client`] and the `ebla` command use unless told otherwise.
+pub const DEFAULT_PROJECT: &str = "local";
+/// The instance that a [`Client`] and the `ebla` command use unless told otherwise.
+pub const DEFAULT_INSTANCE: &str = "default";
+
+/// The tables of one instance. Clones share the database or the connection.
+#[derive(Clone)]
+pub struct Client {
+    service: Arc<dyn Service>,
+    /// The same object as `service`, when the database runs in this process.
+    embedded: Option<Arc<Node>>,
+    instance: InstanceName,
+    timeout: Option<Duration>,
+}
+
+impl Client {
+    /// Runs the database in `folder` inside this process, and creates it if the folder is missing
+    /// or empty. A folder is open in one place at a time.
+    pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(folder, Options::default()).await
+    }
+
+    /// Like [`Client::open`], with a memory budget and other settings.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// let options = ebla::Options { memory_bytes: 256 << 20, ..Default::default() };
+    /// let client = ebla::Client::open_with(&folder, options).await?;
+    /// # Ok(client.close().await?) }
+    /// ```
+    pub async fn open_with(folder: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let node = Node::open(folder.as_ref(), options).await?;
+        Self::new(node.clone(), Some(node))
+    }
+
+    /// Connects to the server at `address`, such as `127.0.0.1:8086`.
+    pub async fn connect(address: &str) -> Result<Self> {
+        Self::new(Arc::new(Connection::connect(address).await?), None)
+    }
+
+    fn new(service: Arc<dyn Service>, embedded: Option<Arc<Node>>) -> Result<Self> {
+        let instance = InstanceName::new(DEFAULT_PROJECT, DEFAULT_INSTANCE)?;
+        Ok(Self { service, embedded, instance, timeout: None })
+    }
+
+    /// A client for another instance of the same database. An instance exists on first use.
+    pub fn instance(&self, project: &str, instance: &str) -> Result<Self> {
+        Ok(Self { instance: InstanceName::new(project, instance)?, ..self.clone() })
+    }
+
+    /// A client whose calls, and those of its tables, give up after `timeout`.
+    /// See [`Table::with_timeout`].
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self.clone() }
+    }
+
+    /// Creates the table `id`.
+    pub async fn create_table(&self, id: &str, schema: Schema) -> Result<Table> {
+        self.create_table_with_splits(id, schema, [""; 0]).await
+    }
+
+    /// Creates the table `id` with a tablet starting at each of `splits`.
+    pub async fn create_table_with_splits<K: IntoBytes>(
+        &self,
+        id: &str,
+        schema: Schema,
+        splits: impl IntoIterator<Item = K>,
+    ) -> Result<Table> {
+        let table = self.table(id)?;
+        let splits = splits.into_iter().map(K::into_bytes).collect();
+        let context = &starting_now(self.timeout);
+        within(context, self.service.create_table(context, table.name(), schema, splits)).await?;
+        Ok(table)
+    }
+
+    /// The instance's tables, in order of id.
+    pub async fn tables(&self) -> Result<Vec<Table>> {
+        let context = &starting_now(self.timeout);
+        let names = within(context, self.service.list_tables(context, &self.instance)).await?;
+        Ok(names.into_iter().map(|name| Table::new(self.service(), name, self.timeout)).collect())
+    }
+
+    /// A handle on the table `id`. This checks the id's form, and not that the table exists.
+    pub fn table(&self, id: &str) -> Result<Table> {
+        Ok(Table::new(self.service(), self.instance.table(id)?, self.timeout))
+    }
+
+    /// The interface beneath this client: to put a server in front of it, or to read rows into a
+    /// [`RowSink`](crate::RowSink) of your own without copying them.
+    pub fn service(&self) -> Arc<dyn Service> {
+        self.service.clone()
+    }
+
+    /// Stops an embedded database, for every clone and table, and frees its folder. On a connection
+    /// it does nothing.
+    ///
+    /// No acknowledged write depends on it: without it, the next open replays the commit log.
+    pub async fn close(&self) -> Result<()> {
+        match &self.embedded {
+            Some(node) => node.close().await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Client").field(&self.instance.as_str()).finish()
+    }
+}
