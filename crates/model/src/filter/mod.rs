@@ -1,7 +1,25 @@
 //! Row filters: what they are, and how they are checked, pushed down and run.
+//!
+//! A [`Filter`] is plain data. For each read, [`Evaluator::new`] checks it against the [`limits`]
+//! and compiles it to a list of steps. The engine asks the evaluator which rows and columns it can
+//! leave unread, pushes the remaining cells through, and skips ahead as each [`Want`] allows.
+
+mod check;
+mod compose;
+mod cost;
+mod evaluator;
+mod hint;
+pub mod limits;
+mod pattern;
+mod plan;
+mod program;
+mod pushdown;
 
 use bytes::Bytes;
 
+pub use self::evaluator::{Evaluator, Pass};
+pub use self::hint::Want;
+pub use self::pushdown::Columns;
 use crate::{ByteRange, FamilyName, TimeRange};
 
 /// Maps the ordered cells of one row to others.
