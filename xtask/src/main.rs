@@ -1,3 +1,100 @@
-//! Chores that need servers or other languages.
+//! `cargo xtask`: the chores that need a running server or another language.
+//!
+//! A chore installs what it lacks under the target folder, or fails. It never skips a check.
 
-fn main() {}
+mod tools;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, anyhow, bail};
+use xtask::{cargo, files, output, root, run};
+
+use crate::tools::Tools;
+
+const USAGE: &str = "\
+Usage: cargo xtask <chore>
+
+  interop [PYTEST ARGS]  Test a debug build through cbt and Google's Python client
+  webtable [FOLDER]      Load the Webtable into a release build, kill it, and check every page
+  lint                   Check the Python code with ruff and mypy
+  bench [ARGS]           Measure Ebla beside its peers";
+
+/// Where Debian's python3-doc puts its pages.
+const PYTHON_DOCS: &str = "/usr/share/doc/python3/html";
+
+fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let (chore, args) = args.split_first().map_or((None, &[][..]), |(a, rest)| (a.to_str(), rest));
+    let outcome = match (chore, args) {
+        (Some("interop"), _) => interop(args),
+        (Some("webtable"), [] | [_]) => webtable(args.first().map(Path::new)),
+        (Some("lint"), []) => lint(),
+        (Some("bench"), _) => bench(args),
+        (Some("help" | "--help" | "-h"), []) => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => Err(anyhow!("no such chore\n\n{USAGE}")),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn interop(pytest_args: &[OsString]) -> Result<()> {
+    let tools = Tools::find()?;
+    run(cargo().args(["build", "--package", "ebla-cli"]))?;
+    run(clients(&tools, "debug")?
+        .env("INTEROP_EMULATOR", tools.emulator()?)
+        .args(["-m", "pytest"])
+        .args(pytest_args))
+}
+
+fn webtable(pages: Option<&Path>) -> Result<()> {
+    let pages = pages.map_or_else(installed_pages, |pages| Ok(std::path::absolute(pages)?))?;
+    let tools = Tools::find()?;
+    run(cargo().args(["build", "--release", "--package", "ebla-cli", "--package", "webtable"]))?;
+    run(clients(&tools, "release")?
+        .env("INTEROP_WEBTABLE", tools.built("release", "webtable"))
+        .arg("webtable.py")
+        .arg(pages))
+}
+
+/// Python, set up to drive the `ebla` of a Cargo profile from the folder `interop`.
+fn clients(tools: &Tools, profile: &str) -> Result<Command> {
+    let mut python = tools.python()?;
+    python.env("INTEROP_EBLA", tools.built(profile, "ebla")).env("INTEROP_CBT", tools.cbt()?);
+    Ok(python)
+}
+
+/// A large folder of real HTML that this machine has already.
+fn installed_pages() -> Result<PathBuf> {
+    let sysroot = output(Command::new("rustc").args(["--print", "sysroot"]).current_dir(root()))?;
+    let folders = [Path::new(&sysroot).join("share/doc/rust/html"), PYTHON_DOCS.into()];
+    match folders.into_iter().find(|folder| folder.is_dir()) {
+        Some(folder) => Ok(folder),
+        None => bail!("no pages: run `rustup component add rust-docs`, or install python3-doc"),
+    }
+}
+
+fn lint() -> Result<()> {
+    let (tools, sources) = (Tools::find()?, files("py")?);
+    for check in [
+        &["ruff", "check", "--config", "pyproject.toml"][..],
+        &["ruff", "format", "--diff", "--config", "pyproject.toml"],
+        &["mypy", "--strict"],
+    ] {
+        run(tools.python()?.arg("-m").args(check).args(&sources))?;
+    }
+    Ok(())
+}
+
+fn bench(args: &[OsString]) -> Result<()> {
+    run(cargo().args(["run", "--release", "--manifest-path", "bench/Cargo.toml", "--"]).args(args))
+}

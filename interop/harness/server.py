@@ -1,0 +1,67 @@
+"""Server processes. Each listens on a free loopback port, and ends with its `with` block."""
+
+import re
+import subprocess
+import threading
+from pathlib import Path
+from typing import Self
+
+from harness import INSTANCE, PROJECT, program
+
+PATIENCE_SECONDS = 60
+
+
+class Server:
+    """A running server, which prints its address straight after the words `announcement`."""
+
+    def __init__(self, command: list[str], announcement: str) -> None:
+        self._process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        assert self._process.stdout
+        watchdog = threading.Timer(PATIENCE_SECONDS, self._process.kill)
+        watchdog.start()
+        mentions = (re.search(rf"{announcement}(\S+)", it) for it in self._process.stdout)
+        address = next(filter(None, mentions), None)
+        watchdog.cancel()
+        if not address:
+            self.kill()
+            raise RuntimeError(f"{command[0]} never said where it listens")
+        self.address = address[1]
+
+    def kill(self) -> None:
+        """Ends the server with SIGKILL."""
+        self._process.kill()
+        self._process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._process:
+            self.kill()
+
+
+class Emulator(Server):
+    """Google's in-memory emulator."""
+
+    def __init__(self) -> None:
+        super().__init__([program("emulator"), "-host", "127.0.0.1", "-port", "0"], "running on ")
+
+
+class Ebla(Server):
+    """`ebla serve` on a folder, with default settings."""
+
+    def __init__(self, folder: Path) -> None:
+        serve = [program("ebla"), "serve", "--data", str(folder), "--listen", "127.0.0.1:0"]
+        super().__init__(serve, "BIGTABLE_EMULATOR_HOST=")
+        self.flags = ["--server", self.address, "--project", PROJECT, "--instance", INSTANCE]
+
+    def compact(self, table_id: str) -> None:
+        """Moves a table's data from memory into files."""
+        command = [program("ebla"), "compact", table_id, *self.flags]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    def stop(self) -> None:
+        """Ends the server with SIGTERM, and fails unless it stops cleanly."""
+        self._process.terminate()
+        status = self._process.wait(PATIENCE_SECONDS)
+        assert status == 0, f"ebla serve ended with status {status}"
