@@ -1,7 +1,7 @@
 //! Refuses a filter that is small to write but would multiply the work for each cell.
 //!
-//! Each fork on a cell's way counts as doubling it at least, so the limit on copies also bounds
-//! how deep the evaluator recurses.
+//! The evaluator recurses only where a cell takes two branches or more. Each such place counts as
+//! doubling the cell at least, so the limit on copies bounds the stack as well.
 
 use super::limits::{COPIES_MAX, STEPS_MAX};
 use super::program::{Op, Program, RESULT, StepId};
@@ -63,11 +63,16 @@ impl Program {
         for step in self.stretch(first, end) {
             let branch = |first| self.cost(first, step.next);
             total = total.followed_by(match &step.op {
-                Op::Fork(branches) => {
-                    let none = Cost { copies: 0, ..Cost::STEP };
-                    branches
-                        .iter()
-                        .try_fold(none, |sum, &first| branch(first).map(|cost| sum.beside(cost)))?
+                Op::Fork(fork) => {
+                    let mut worst = Cost::STEP;
+                    for selection in fork.selections() {
+                        let mut sum = Cost { copies: 0, ..Cost::STEP };
+                        for &first in selection {
+                            sum = sum.beside(branch(first)?);
+                        }
+                        worst = worst.or(sum);
+                    }
+                    worst
                 }
                 Op::Condition(condition) => {
                     let predicate = self.cost(condition.predicate, condition.witness)?;

@@ -1,16 +1,11 @@
 //! Runs a filter over rows, one cell at a time, in memory that does not depend on the row.
-//!
-//! Every step yields only copies of the cell that it is given. Taking each cell all the way through
-//! before the next therefore leaves the output of interleaves and sinks in order, with no merging.
 
-use std::cmp::Ordering;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use smallvec::SmallVec;
 
-use super::hint::{Outcome, Relay};
 use super::plan::{Plan, State};
-use super::program::{CellTest, Op, Program, RESULT, RowTest, StepId};
+use super::program::{Op, Program, RESULT, RowTest};
 use super::{Columns, Filter, Want};
 use crate::{Cell, FamilyAccess, KeyRange, Result, Schema};
 
@@ -123,8 +118,7 @@ impl Evaluator {
     #[inline]
     pub fn push(&mut self, cell: Cell<'_>, emit: &mut impl FnMut(Cell<'_>)) -> Want {
         let column = self.column.as_mut().map_or(0, |column| column.number_of(cell));
-        Flow { program: &self.program, states: &mut self.states, column, emit }
-            .run(self.program.entry, cell)
+        self.program.push(&mut self.states, cell, column, emit)
     }
 
     /// Ends a pass, after its last cell or after [`Want::NextRow`].
@@ -163,82 +157,6 @@ impl ColumnTracker {
     }
 }
 
-/// The way of one cell and its copies through the steps.
-struct Flow<'a, Emit> {
-    program: &'a Program,
-    states: &'a mut [State],
-    column: u64,
-    emit: &'a mut Emit,
-}
-
-impl<'a, Emit: FnMut(Cell<'_>)> Flow<'a, Emit> {
-    /// Takes `cell` from the step `first` as far as it goes, and returns what that step wants next.
-    fn run(&mut self, first: StepId, mut cell: Cell<'a>) -> Want {
-        let (mut id, mut relay) = (first, Relay::SAME);
-        let last_want = loop {
-            let (step, state) = (&self.program.steps[id], &mut self.states[id]);
-            if state.idle {
-                break Want::NextRow;
-            }
-            id = step.next;
-            let outcome = match &step.op {
-                Op::Emit => {
-                    (self.emit)(cell);
-                    break Want::NextCell;
-                }
-                Op::Cell(test) => test.judge(cell),
-                Op::RowOffset(offset) if state.cells < *offset => {
-                    state.cells += 1;
-                    break Want::NextCell;
-                }
-                // A row test that drops the row is idle.
-                Op::Row(_) | Op::RowOffset(_) => continue,
-                Op::RowLimit(limit) => {
-                    state.cells += 1;
-                    state.idle = state.cells == *limit;
-                    Outcome::Kept(if state.idle { Relay::LAST_OF_ROW } else { Relay::COUNTING })
-                }
-                Op::ColumnLimit(limit) => {
-                    let before = if state.column == self.column { state.cells } else { 0 };
-                    if before == *limit {
-                        break Want::NextColumn;
-                    }
-                    (state.column, state.cells) = (self.column, before + 1);
-                    Outcome::Kept(Relay::SAME).knowing(state.cells == *limit, Relay::LAST_OF_COLUMN)
-                }
-                Op::StripValue => {
-                    cell.value = &[];
-                    continue;
-                }
-                Op::Label(label) => {
-                    cell.label = Some(label);
-                    continue;
-                }
-                Op::Fork(branches) => {
-                    let wants = branches.iter().map(|&branch| self.run(branch, cell));
-                    break wants.fold(Want::NextRow, Want::min);
-                }
-                Op::Condition(condition) => {
-                    id = condition.route(state.verdict);
-                    continue;
-                }
-                Op::Witness { .. } => {
-                    state.verdict = Some(true);
-                    break Want::NextRow;
-                }
-            };
-            match outcome {
-                Outcome::Kept(own) => relay = relay.before(own),
-                Outcome::Dropped(want) => break want,
-            }
-        };
-        let want = relay.of(last_want);
-        // Remembered, since the next cell may be dropped before the step that said so.
-        self.states[first].idle |= want == Want::NextRow;
-        want
-    }
-}
-
 impl RowTest {
     /// A sample hashes `salt` with the key, so that its choice does not depend on the rows before.
     fn keeps(&self, key: &[u8], salt: impl Hash) -> bool {
@@ -249,40 +167,6 @@ impl RowTest {
                 let mut hasher = DefaultHasher::new();
                 (salt, key).hash(&mut hasher);
                 (hasher.finish() as f64) < probability * u64::MAX as f64
-            }
-        }
-    }
-}
-
-impl CellTest {
-    #[inline]
-    fn judge(&self, cell: Cell<'_>) -> Outcome {
-        match self {
-            Self::Access(access) => Outcome::keep_if(access.allows(cell.family), Want::NextFamily),
-            Self::Family(pattern) => {
-                let (matches, is_last) = pattern.locate(cell.family.as_bytes());
-                Outcome::keep_if(matches, Want::NextFamily).knowing(is_last, Relay::LAST_FAMILY)
-            }
-            Self::Qualifier(pattern) => {
-                let (matches, is_last) = pattern.locate(cell.qualifier);
-                Outcome::keep_if(matches, Want::NextColumn).knowing(is_last, Relay::LAST_COLUMN)
-            }
-            Self::ColumnRange(family, range) => match cell.family.cmp(family) {
-                Ordering::Less => Outcome::Dropped(Want::NextFamily),
-                Ordering::Equal if !range.ends_by(cell.qualifier) => {
-                    Outcome::keep_if(*range.start <= *cell.qualifier, Want::NextColumn)
-                        .knowing(true, Relay::LAST_FAMILY)
-                }
-                _ => Outcome::Dropped(Want::NextRow),
-            },
-            Self::Time(range) if cell.timestamp < range.start => Outcome::Dropped(Want::NextColumn),
-            Self::Time(range) => Outcome::keep_if(range.contains(cell.timestamp), Want::NextCell),
-            Self::Value(pattern) => Outcome::keep_if(pattern.matches(cell.value), Want::NextCell),
-            Self::ValueRange(range) => Outcome::keep_if(range.contains(cell.value), Want::NextCell),
-            Self::ValueBitmask(mask) => {
-                let has_bits = mask.len() == cell.value.len()
-                    && mask.iter().zip(cell.value).all(|(mask, value)| value & mask == *mask);
-                Outcome::keep_if(has_bits, Want::NextCell)
             }
         }
     }

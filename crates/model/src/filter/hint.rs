@@ -36,6 +36,12 @@ impl Relay {
     /// It keeps no later family.
     pub(super) const LAST_FAMILY: Self = Self([NextCell, NextColumn, NextRow, NextRow]);
 
+    /// It has other branches, which did not get the cell and want `others`.
+    #[inline]
+    pub(super) fn beside(others: Want) -> Self {
+        Self(Self::SAME.0.map(|want| want.min(others)))
+    }
+
     #[inline]
     pub(super) fn of(self, later: Want) -> Want {
         self.0[later as usize]

@@ -14,8 +14,8 @@ pub const COPIES_MAX: u64 = 1 << 14;
 pub const STEPS_MAX: u64 = 1 << 20;
 /// The largest count of a repetition in a pattern, and the largest product of nested counts.
 pub const PATTERN_REPEAT_MAX: u32 = 1_000;
-/// The deepest nesting of groups in a pattern.
-pub const PATTERN_DEPTH_MAX: usize = 100;
+/// The deepest nesting of groups in a pattern, whose compiler recurses.
+pub const PATTERN_DEPTH_MAX: usize = 50;
 /// The largest automaton that one pattern may compile to.
 pub const AUTOMATON_BYTES_MAX: usize = 2 << 20;
 /// The most memory that all the patterns of a filter may take once compiled.

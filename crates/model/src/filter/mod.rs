@@ -8,6 +8,8 @@ mod check;
 mod compose;
 mod cost;
 mod evaluator;
+mod flow;
+mod fork;
 mod hint;
 pub mod limits;
 mod pattern;

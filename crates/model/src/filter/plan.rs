@@ -9,7 +9,8 @@ use super::program::{Op, Program};
 /// What one step knows about the present row.
 #[derive(Clone, Copy, Default)]
 pub(super) struct State {
-    /// Whether a row test keeps the row, or whether a witness's predicate holds, once known.
+    /// Whether a row test keeps the row, or whether a predicate holds, once known. A witness may
+    /// learn it halfway through a pass; its condition is told before the next.
     pub(super) verdict: Option<bool>,
     /// Whether no cell that reaches the step in the rest of this pass can have an effect.
     pub(super) idle: bool,
@@ -48,7 +49,15 @@ impl Program {
             *state = State { verdict: state.verdict, ..State::default() };
         }
         let plan = self.trace_input(states);
-        self.mark_idle(states, plan);
+        for (step, state) in self.steps.iter().zip(states.iter_mut()) {
+            state.idle = match step.op {
+                Op::Emit => plan != Plan::Emit,
+                Op::Row(_) => state.verdict == Some(false),
+                Op::Witness { .. } => state.input != Input::Final,
+                _ => false,
+            };
+        }
+        self.spread_idleness(states);
         plan
     }
 
@@ -70,7 +79,7 @@ impl Program {
             match &step.op {
                 Op::Emit => emits |= input != Input::Nothing,
                 Op::Row(_) if verdict == Some(false) => {}
-                Op::Fork(branches) => branches.iter().for_each(|&id| feed(&mut states[id], input)),
+                Op::Fork(fork) => fork.branches.iter().for_each(|&id| feed(&mut states[id], input)),
                 Op::Condition(condition) => {
                     if states[condition.witness].verdict.is_none() {
                         feed(&mut states[condition.predicate], input);
@@ -80,9 +89,10 @@ impl Program {
                 &Op::Witness { condition: owner } => {
                     let Op::Condition(condition) = self.steps[owner].op else { continue };
                     if input == Input::Nothing {
-                        let verdict = *states[id].verdict.get_or_insert(false);
+                        let verdict = verdict.or(Some(false));
+                        (states[id].verdict, states[owner].verdict) = (verdict, verdict);
                         let input = states[owner].input;
-                        feed(&mut states[condition.route(Some(verdict))], input);
+                        feed(&mut states[condition.route(verdict)], input);
                     } else {
                         probes = true;
                         feed(&mut states[condition.then], Input::Partial);
@@ -99,19 +109,13 @@ impl Program {
         }
     }
 
-    fn mark_idle(&self, states: &mut [State], plan: Plan) {
+    /// Makes each step idle that leads only to idle ones.
+    pub(super) fn spread_idleness(&self, states: &mut [State]) {
         for (id, step) in self.steps.iter().enumerate() {
-            states[id].idle = match &step.op {
-                Op::Emit => plan != Plan::Emit,
-                Op::Row(_) if states[id].verdict == Some(false) => true,
-                Op::Fork(branches) => branches.iter().all(|&id| states[id].idle),
-                Op::Condition(condition) => {
-                    // Fixed for the pass, even when the witness sees a cell halfway through it.
-                    let verdict = states[condition.witness].verdict;
-                    states[id].verdict = verdict;
-                    states[condition.route(verdict)].idle
-                }
-                Op::Witness { .. } => states[id].input != Input::Final,
+            states[id].idle |= match &step.op {
+                Op::Emit | Op::Witness { .. } => false,
+                Op::Fork(fork) => fork.branches.iter().all(|&id| states[id].idle),
+                Op::Condition(condition) => states[condition.route(states[id].verdict)].idle,
                 _ => states[step.next].idle,
             };
         }

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use smol_str::SmolStr;
 
 use super::Filter;
+use super::fork::Fork;
 use super::limits::PATTERNS_BYTES_MAX;
 use super::pattern::Pattern;
 use crate::error::require;
@@ -41,8 +42,8 @@ pub(super) enum Op {
     ColumnLimit(u32),
     StripValue,
     Label(SmolStr),
-    /// Sends a copy of the cell to each of these steps.
-    Fork(Vec<StepId>),
+    /// Sends a copy of the cell down each branch.
+    Fork(Fork),
     Condition(Condition),
     /// Ends a condition's predicate: a cell that gets here makes it true. `next` is unused.
     Witness {
@@ -92,13 +93,14 @@ impl Program {
     /// Checks and compiles `filter`, as if the table had only the families that `access` allows.
     pub(super) fn new(filter: &Filter, schema: &Schema, access: &FamilyAccess) -> Result<Self> {
         filter.check()?;
-        let mut compiler = Compiler { schema, access, steps: Vec::new(), patterns_bytes: 0 };
+        let program = Self { steps: Vec::new(), entry: RESULT };
+        let mut compiler = Compiler { schema, access, program, patterns_bytes: 0 };
         compiler.add(Op::Emit, RESULT);
         let mut entry = compiler.compile(filter, RESULT)?;
         if !matches!(access, FamilyAccess::All) {
             entry = compiler.add(Op::Cell(CellTest::Access(access.clone())), entry);
         }
-        let program = Self { steps: compiler.steps, entry };
+        let program = Self { entry, ..compiler.program };
         program.check_cost()?;
         Ok(program)
     }
@@ -113,14 +115,14 @@ impl Program {
 struct Compiler<'a> {
     schema: &'a Schema,
     access: &'a FamilyAccess,
-    steps: Vec<Step>,
+    program: Program,
     patterns_bytes: usize,
 }
 
 impl Compiler<'_> {
     fn add(&mut self, op: Op, next: StepId) -> StepId {
-        self.steps.push(Step { op, next });
-        self.steps.len() - 1
+        self.program.steps.push(Step { op, next });
+        self.program.steps.len() - 1
     }
 
     /// Adds steps that send the output of `filter` to `next`, and returns the first of them.
@@ -132,14 +134,15 @@ impl Compiler<'_> {
             }
             Filter::Interleave(members) => {
                 let branches = members.iter().map(|member| self.compile(member, next));
-                Op::Fork(branches.collect::<Result<_>>()?)
+                Op::Fork(Fork::new(branches.collect::<Result<_>>()?, next, &self.program))
             }
             Filter::Condition { predicate, then, otherwise } => {
                 let (then, otherwise) = (self.compile(then, next)?, self.compile(otherwise, next)?);
                 // The witness learns its condition's index once the predicate's length is known.
                 let witness = self.add(Op::Witness { condition: RESULT }, RESULT);
                 let predicate = self.compile(predicate, witness)?;
-                self.steps[witness].op = Op::Witness { condition: self.steps.len() };
+                self.program.steps[witness].op =
+                    Op::Witness { condition: self.program.steps.len() };
                 Op::Condition(Condition { predicate, witness, then, otherwise })
             }
             Filter::Sink => Op::Emit,

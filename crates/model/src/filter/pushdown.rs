@@ -150,8 +150,8 @@ impl Program {
         let branch = |first| self.footprint(first, next, axis);
         match (op, axis) {
             (Op::Emit, _) => Footprint { needed: Keys::All, passed: Keys::None },
-            (Op::Fork(branches), _) => {
-                Footprint::side_by_side(branches.iter().copied().map(branch))
+            (Op::Fork(fork), _) => {
+                Footprint::side_by_side(fork.branches.iter().copied().map(branch))
             }
             (Op::Condition(condition), _) => {
                 let predicate =

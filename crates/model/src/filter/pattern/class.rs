@@ -39,7 +39,8 @@ pub(super) fn posix(name: &[u8]) -> Option<ClassBytes> {
 }
 
 /// The part of a Unicode category or script, such as `Lu` or `Latin`, that lies in Latin-1.
-pub(super) fn unicode(name: &[u8]) -> Option<ClassBytes> {
+/// With `fold_case`, it also has the letters whose other case is a member past Latin-1.
+pub(super) fn unicode(name: &[u8], fold_case: bool) -> Option<ClassBytes> {
     if !name.iter().all(|&byte| byte.is_ascii_alphabetic() || byte == b'_') {
         return None;
     }
@@ -52,10 +53,16 @@ pub(super) fn unicode(name: &[u8]) -> Option<ClassBytes> {
     let HirKind::Class(Class::Unicode(class)) = hir.kind() else {
         return Some(ClassBytes::empty());
     };
-    Some(ClassBytes::new(class.iter().map_while(|range| {
+    let members = class.iter().map_while(|range| {
         let (low, high) = (u8::try_from(range.start()).ok()?, u8::try_from(range.end()));
         Some(ClassBytesRange::new(low, high.unwrap_or(u8::MAX)))
-    })))
+    });
+    let has = |letter| class.iter().any(|range| (range.start()..=range.end()).contains(&letter));
+    let folded = [('Μ', 0xb5), ('ẞ', 0xdf), ('Ÿ', 0xff)]
+        .into_iter()
+        .filter(|&(capital, _)| fold_case && has(capital))
+        .map(|(_, byte)| ClassBytesRange::new(byte, byte));
+    Some(ClassBytes::new(members.chain(folded)))
 }
 
 /// Adds the other case of each letter that has one in Latin-1.

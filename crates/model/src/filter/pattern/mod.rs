@@ -16,7 +16,8 @@ use smallvec::SmallVec;
 use self::compiled::Compiled;
 use crate::{KeyRange, Result};
 
-type Text = SmallVec<[u8; 24]>;
+/// Literal text, which needs no allocation if it is as short as most names.
+pub(super) type Text = SmallVec<[u8; 24]>;
 
 #[derive(Clone)]
 pub(super) enum Pattern {

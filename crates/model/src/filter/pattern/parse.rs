@@ -316,14 +316,17 @@ impl<'a> Parser<'a> {
         self.rest = rest;
         let name =
             if self.eat(b"{") { self.take_through(b"}") } else { Some(self.take(1, |_| true)) };
-        self.named_set(name.unwrap_or_default(), negated, class::unicode).map(Some)
+        self.named_set(name.unwrap_or_default(), negated, |name| {
+            class::unicode(name, self.flags.fold_case)
+        })
+        .map(Some)
     }
 
     fn named_set(
         &self,
         name: &[u8],
         negated: bool,
-        look_up: fn(&[u8]) -> Option<ClassBytes>,
+        look_up: impl Fn(&[u8]) -> Option<ClassBytes>,
     ) -> Result<ClassBytes> {
         let (name, negated) =
             name.strip_prefix(b"^").map_or((name, negated), |name| (name, !negated));
