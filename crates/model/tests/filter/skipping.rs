@@ -62,6 +62,11 @@ fn only_the_columns_that_matter_are_read() {
         let evaluator = compile(&filter).unwrap();
         assert_eq!((evaluator.columns("f"), evaluator.columns("g")), (in_f, in_g), "{filter:?}");
     }
+    let long_list: Vec<_> = (1000..3000).map(|number| number.to_string()).collect();
+    let evaluator = compile(&QualifierRegex(long_list.join("|").into())).unwrap();
+    let ranges = long_list.iter().map(|name| KeyRange::single(name.as_bytes()));
+    assert_eq!(evaluator.columns("f"), Ranges(ranges.collect()));
+
     let evaluator = Evaluator::new(&PassAll, &schema(), &only(&["g"]), 0).unwrap();
     assert_eq!((evaluator.columns("f"), evaluator.columns("g")), (None, All));
 }

@@ -21,8 +21,9 @@ const CACHE_PATTERNS: usize = 128;
 /// Room for the states that matching builds as it goes. If they do not fit, it is only slower.
 const SCRATCH_BYTES_BASE: usize = 32 << 10;
 const SCRATCH_BYTES_PER_SOURCE_BYTE: usize = 256;
-/// A pattern is expanded to as many literals as it has bytes, or to this many if it is short.
-const LITERALS_MIN: usize = 64;
+/// Expanding a pattern takes time for each literal at each of its parts. A plain list of literals
+/// is spelled out already, and may be longer.
+const LITERALS_MAX: usize = 64;
 const LITERAL_BYTES_MAX: usize = 256;
 
 pub(in crate::filter) struct Compiled {
@@ -63,8 +64,9 @@ fn compile(source: &[u8]) -> Result<Pattern> {
         return Ok(prefix);
     }
 
+    let is_list = hir.properties().is_alternation_literal();
     let starts = Extractor::new()
-        .limit_total(source.len().max(LITERALS_MIN))
+        .limit_total(if is_list { source.len() } else { LITERALS_MAX })
         .limit_literal_len(LITERAL_BYTES_MAX)
         .extract(&hir);
     let range = |start: &Literal| match start.is_exact() {
