@@ -1,1 +1,17 @@
-//! A connection to an Ebla server over gRPC.
+//! A [`Service`](ebla_model::Service) at the other end of a gRPC connection.
+//!
+//! A [`Connection`] to an Ebla server gives the answers that its node would. It also works with
+//! any other server of Cloud Bigtable's API, and then refuses what that API cannot say.
+//!
+//! A call that changes nothing is retried for a few seconds while the server is out of reach, and
+//! a scan resumes after its last row. A write is sent again only if the server says that it turned
+//! it away; one whose fate is unknown fails with `ErrorKind::Unknown`.
+
+mod channel;
+mod connection;
+mod exchange;
+mod retry;
+mod scan;
+mod tables;
+
+pub use connection::Connection;

@@ -1,0 +1,144 @@
+//! The memory of calls in flight, in three parts.
+//!
+//! - A request is admitted by its announced length, before it is buffered.
+//! - While it waits for that, HTTP/2 lets its sender fill one window. Those bytes are the queue,
+//!   and a request that finds the queue full is turned away.
+//! - A reply counts until it is sent. Its size is known only afterwards, so this part can be
+//!   overdrawn, and then reads pause.
+//!
+//! A peer that stalls keeps its memory only for as long as nobody else waits for it.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use ebla_model::{Error, ErrorKind, Result};
+use tokio::sync::{Notify, Semaphore};
+
+/// What a call takes besides its message: headers, stream state and its future.
+const CALL_BYTES: usize = 2 << 10;
+/// The window that every HTTP/2 stream starts with, whatever the settings say.
+const WINDOW_BYTES_MIN: usize = 64 << 10;
+const WINDOW_BYTES_MAX: usize = 2 << 20;
+/// Windows are sized so that this many large requests can wait.
+const QUEUED_WINDOWS: usize = 64;
+
+pub(crate) struct Budget {
+    requests: Semaphore,
+    request_bytes_max: usize,
+    queued_bytes: AtomicUsize,
+    unsent_bytes: AtomicUsize,
+    /// The size of the queue, and also of the part for replies.
+    side_bytes: usize,
+    paused_reads: AtomicUsize,
+    replies_sent: Notify,
+}
+
+/// An amount added to a counter, until this is dropped.
+struct Counted<'a>(&'a AtomicUsize, usize);
+
+impl<'a> Counted<'a> {
+    fn new(counter: &'a AtomicUsize, amount: usize) -> Self {
+        counter.fetch_add(amount, SeqCst);
+        Self(counter, amount)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, SeqCst);
+    }
+}
+
+/// A reply's place in the budget.
+pub(crate) struct Unsent<'a>(&'a Budget, usize);
+
+impl Drop for Unsent<'_> {
+    fn drop(&mut self) {
+        self.0.unsent_bytes.fetch_sub(self.1, SeqCst);
+        if self.0.has_paused_reads() && self.0.has_room_for_replies() {
+            self.0.replies_sent.notify_waiters();
+        }
+    }
+}
+
+impl Budget {
+    pub(crate) fn new(bytes: usize) -> Self {
+        let side_bytes = (bytes / 8).max(1);
+        let request_bytes_max = bytes.saturating_sub(2 * side_bytes).min(Semaphore::MAX_PERMITS);
+        Self {
+            requests: Semaphore::new(request_bytes_max),
+            request_bytes_max,
+            queued_bytes: AtomicUsize::new(0),
+            unsent_bytes: AtomicUsize::new(0),
+            side_bytes,
+            paused_reads: AtomicUsize::new(0),
+            replies_sent: Notify::new(),
+        }
+    }
+
+    /// How much of a request may be sent before it is admitted.
+    pub(crate) fn window_bytes(&self) -> u32 {
+        (self.side_bytes / QUEUED_WINDOWS).clamp(WINDOW_BYTES_MIN, WINDOW_BYTES_MAX) as u32
+    }
+
+    /// What a request of `length` bytes is charged, if it can ever fit.
+    pub(crate) fn cost(&self, length: usize) -> Result<u32> {
+        let cost = length + CALL_BYTES;
+        u32::try_from(cost).ok().filter(|_| cost <= self.request_bytes_max).ok_or_else(|| {
+            let message = format!(
+                "a request of {length} bytes does not fit the {} that this server keeps for \
+                 requests; send less at a time, or start the server with a larger --memory",
+                self.request_bytes_max
+            );
+            Error::new(ErrorKind::ResourceExhausted, message)
+        })
+    }
+
+    /// Takes `cost` if it is free now. The caller must [`Self::release`] it.
+    pub(crate) fn try_admit(&self, cost: u32) -> bool {
+        self.requests.try_acquire_many(cost).map(|permit| permit.forget()).is_ok()
+    }
+
+    /// Takes `cost` in turn, unless the queue is full. The caller must [`Self::release`] it.
+    pub(crate) async fn admit(&self, cost: u32) -> bool {
+        if self.queued_bytes.load(Relaxed) >= self.side_bytes {
+            return false;
+        }
+        let _queued = Counted::new(&self.queued_bytes, cost.min(self.window_bytes()) as usize);
+        self.requests.acquire_many(cost).await.map(|permit| permit.forget()).is_ok()
+    }
+
+    pub(crate) fn release(&self, cost: u32) {
+        self.requests.add_permits(cost as usize);
+    }
+
+    pub(crate) fn has_queued_requests(&self) -> bool {
+        self.queued_bytes.load(Relaxed) > 0
+    }
+
+    /// Counts a reply. One huge row is counted as less, so that it does not pause every read.
+    pub(crate) fn count_unsent(&self, bytes: usize) -> Unsent<'_> {
+        let bytes = bytes.min(self.side_bytes.div_ceil(2));
+        self.unsent_bytes.fetch_add(bytes, SeqCst);
+        Unsent(self, bytes)
+    }
+
+    pub(crate) fn has_room_for_replies(&self) -> bool {
+        self.unsent_bytes.load(SeqCst) < self.side_bytes
+    }
+
+    pub(crate) fn has_paused_reads(&self) -> bool {
+        self.paused_reads.load(SeqCst) > 0
+    }
+
+    pub(crate) async fn room_for_replies(&self) {
+        let _paused = Counted::new(&self.paused_reads, 1);
+        loop {
+            let sent = self.replies_sent.notified();
+            if self.has_room_for_replies() {
+                return;
+            }
+            sent.await;
+        }
+    }
+}

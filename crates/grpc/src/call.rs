@@ -1,0 +1,294 @@
+//! One call's stream: its request in, its reply out.
+//!
+//! Everything that a call waits for goes through [`Call::wait`], so it ends as soon as its deadline
+//! passes or its client leaves. A call that never waits sets no timer.
+
+use std::future::poll_fn;
+use std::ops::Range;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, Bytes};
+use ebla_model::{Error, ErrorKind, Result};
+use ebla_wire::transport::frame::{self, Deframer};
+use ebla_wire::transport::{headers, status};
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream, SendStream};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Response};
+use tokio::sync::oneshot;
+use tokio::time::{Sleep, sleep_until, timeout};
+
+use crate::Door;
+
+/// How long a silent peer may hold memory that another call waits for.
+const STALL: Duration = Duration::from_secs(2);
+/// A reply this small is left with the connection. The limit on its calls bounds those.
+const UNCOUNTED_BYTES_MAX: usize = 4 << 10;
+/// A reader that takes this much within [`STALL`] has not stalled.
+const PIECE_BYTES: usize = 256 << 10;
+/// How long a request that found the queue full should stay away.
+const PUSHBACK_MILLISECONDS: HeaderValue = HeaderValue::from_static("20");
+
+/// Part of a buffer, lent to the connection. Once it is sent, the buffer goes back to its lender.
+pub(crate) struct Piece {
+    buffer: Vec<u8>,
+    unsent: Range<usize>,
+    lender: Option<oneshot::Sender<Vec<u8>>>,
+}
+
+impl Buf for Piece {
+    fn remaining(&self) -> usize {
+        self.unsent.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.buffer[self.unsent.clone()]
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.unsent.start += count;
+    }
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        if let Some(lender) = self.lender.take() {
+            _ = lender.send(std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
+pub(crate) struct Call {
+    door: Arc<Door>,
+    respond: SendResponse<Piece>,
+    /// Present once the reply's headers are sent.
+    body: Option<SendStream<Piece>>,
+    /// Present until the call's status is sent.
+    trailers: Option<HeaderMap>,
+    deadline: Option<Instant>,
+    timer: Option<Pin<Box<Sleep>>>,
+    admitted_cost: u32,
+    /// How a reply is cut off. Clients send a refused call again, so only a read may be refused.
+    pub(crate) abort_reason: Reason,
+}
+
+fn client_left() -> Error {
+    Error::new(ErrorKind::Unavailable, "the client ended the call")
+}
+
+impl Call {
+    pub(crate) fn new(door: Arc<Door>, respond: SendResponse<Piece>) -> Self {
+        Self {
+            door,
+            respond,
+            body: None,
+            trailers: Some(HeaderMap::new()),
+            deadline: None,
+            timer: None,
+            admitted_cost: 0,
+            abort_reason: Reason::CANCEL,
+        }
+    }
+
+    /// Takes the deadline from the request's headers, and keeps their memory for the trailers.
+    pub(crate) fn start(&mut self, mut request: HeaderMap) -> Result<Option<Instant>> {
+        if let Some(timeout) = request.get(headers::TIMEOUT) {
+            self.deadline = Instant::now().checked_add(headers::decode_timeout(timeout)?);
+        }
+        request.clear();
+        self.trailers = Some(request);
+        Ok(self.deadline)
+    }
+
+    /// Waits for `work`, unless the deadline passes or the client leaves first.
+    pub(crate) fn wait<F: Future + Unpin>(
+        &mut self,
+        mut work: F,
+    ) -> impl Future<Output = Result<F::Output>> {
+        poll_fn(move |context| match Pin::new(&mut work).poll(context) {
+            Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
+            Poll::Pending => self.poll_interrupted(context).map(Err),
+        })
+    }
+
+    fn poll_interrupted(&mut self, context: &mut Context<'_>) -> Poll<Error> {
+        let reset = match &mut self.body {
+            Some(body) => body.poll_reset(context),
+            None => self.respond.poll_reset(context),
+        };
+        if reset.is_ready() {
+            return Poll::Ready(client_left());
+        }
+        let Some(deadline) = self.deadline else { return Poll::Pending };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(deadline.into())));
+        let passed = |()| Error::new(ErrorKind::DeadlineExceeded, "the call's deadline passed");
+        timer.as_mut().poll(context).map(passed)
+    }
+
+    /// Waits for the client to do `work`, unless it stalls while its memory `is_wanted`.
+    async fn wait_for_client<F: Future + Unpin>(
+        &mut self,
+        mut work: F,
+        is_wanted: impl Fn(&Door) -> bool,
+    ) -> Result<F::Output> {
+        loop {
+            if let Ok(outcome) = self.wait(pin!(timeout(STALL, &mut work))).await? {
+                return Ok(outcome);
+            }
+            if is_wanted(&self.door) {
+                let message = "the call stalled while others waited for its memory";
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
+        }
+    }
+
+    /// Admits and reads the request, which is one message of at most `bytes_max`.
+    pub(crate) async fn receive(
+        &mut self,
+        mut body: RecvStream,
+        bytes_max: usize,
+    ) -> Result<Bytes> {
+        let not_one = || Error::invalid("a request must be exactly one whole message");
+        let mut deframer = Deframer::default();
+        let length = loop {
+            match deframer.length()? {
+                Some(length) => break length,
+                None => deframer.push(self.next_frame(&mut body).await?.ok_or_else(not_one)?),
+            }
+        };
+        if length > bytes_max {
+            let message = format!("a request of {length} bytes is past the limit of {bytes_max}");
+            return Err(Error::invalid(message));
+        }
+        let cost = self.door.budget.cost(length)?;
+        if !self.door.budget.try_admit(cost) {
+            Box::pin(self.queue(cost)).await?;
+        }
+        self.admitted_cost = cost;
+        let message = loop {
+            if let Some(message) = deframer.message(length) {
+                break message;
+            }
+            let window = body.flow_control();
+            window.release_capacity(window.used_capacity()).map_err(|_| client_left())?;
+            deframer.push(self.next_frame(&mut body).await?.ok_or_else(not_one)?);
+        };
+        while deframer.is_empty() {
+            match self.next_frame(&mut body).await? {
+                Some(frame) => deframer.push(frame),
+                None => return Ok(message),
+            }
+        }
+        Err(not_one())
+    }
+
+    async fn next_frame(&mut self, body: &mut RecvStream) -> Result<Option<Bytes>> {
+        let frame = match poll_fn(|context| Poll::Ready(body.poll_data(context))).await {
+            Poll::Ready(frame) => frame,
+            Poll::Pending => {
+                let holds_memory = self.admitted_cost > 0;
+                let is_wanted = |door: &Door| holds_memory && door.budget.has_queued_requests();
+                let frame = poll_fn(|context| body.poll_data(context));
+                Box::pin(self.wait_for_client(frame, is_wanted)).await?
+            }
+        };
+        frame.transpose().map_err(|_| client_left())
+    }
+
+    async fn queue(&mut self, cost: u32) -> Result<()> {
+        let door = Arc::clone(&self.door);
+        if self.wait(pin!(door.budget.admit(cost))).await? {
+            return Ok(());
+        }
+        if let Some(trailers) = &mut self.trailers {
+            trailers.insert(status::RETRY_PUSHBACK, PUSHBACK_MILLISECONDS);
+        }
+        let message = "too many requests are waiting for memory; try again, or raise --memory";
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// Sends the reply's headers if they are not sent yet.
+    pub(crate) fn open_reply(&mut self) -> Result<&mut SendStream<Piece>> {
+        match &mut self.body {
+            Some(body) => Ok(body),
+            body => {
+                let sent = self.respond.send_response(response(HeaderMap::new()), false);
+                Ok(body.insert(sent.map_err(|_| client_left())?))
+            }
+        }
+    }
+
+    /// Ends the call with the one message that `encode` writes.
+    pub(crate) async fn reply(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        let mut message = Vec::with_capacity(128);
+        frame::write(&mut message, encode);
+        self.reply_with(message).await
+    }
+
+    /// Ends the call with `messages`, which are framed.
+    pub(crate) async fn reply_with(&mut self, messages: Vec<u8>) -> Result<()> {
+        if messages.capacity() > UNCOUNTED_BYTES_MAX {
+            return Box::pin(self.send(messages, true)).await.map(drop);
+        }
+        let body = self.open_reply()?;
+        if !messages.is_empty() {
+            let piece = Piece { unsent: 0..messages.len(), buffer: messages, lender: None };
+            body.send_data(piece, false).map_err(|_| client_left())?;
+        }
+        self.finish(Ok(()));
+        Ok(())
+    }
+
+    /// Sends framed messages, and returns their buffer once the connection has taken them all.
+    pub(crate) async fn send(&mut self, mut buffer: Vec<u8>, is_last: bool) -> Result<Vec<u8>> {
+        self.open_reply()?;
+        let door = Arc::clone(&self.door);
+        let _unsent = door.budget.count_unsent(buffer.capacity());
+        let holds_much = self.admitted_cost as usize > UNCOUNTED_BYTES_MAX;
+        let is_wanted = |door: &Door| {
+            door.budget.has_paused_reads() || (holds_much && door.budget.has_queued_requests())
+        };
+        let length = buffer.len();
+        for start in (0..length).step_by(PIECE_BYTES) {
+            let end = length.min(start + PIECE_BYTES);
+            let (lender, returned) = oneshot::channel();
+            let piece = Piece { buffer, unsent: start..end, lender: Some(lender) };
+            self.open_reply()?.send_data(piece, false).map_err(|_| client_left())?;
+            if is_last && end == length {
+                self.finish(Ok(()));
+            }
+            let returned = self.wait_for_client(returned, is_wanted).await;
+            // Trailers would queue behind the piece, so only a reset frees it.
+            let returned = returned.inspect_err(|_| self.respond.send_reset(self.abort_reason))?;
+            buffer = returned.map_err(|_| client_left())?;
+        }
+        Ok(buffer)
+    }
+
+    /// Sends the call's status, unless it has been sent.
+    pub(crate) fn finish(&mut self, outcome: Result<()>) {
+        let Some(mut trailers) = self.trailers.take() else { return };
+        status::write(&mut trailers, outcome.as_ref().copied());
+        // Sending fails only if the client has left.
+        _ = match &mut self.body {
+            Some(body) => body.send_trailers(trailers),
+            None => self.respond.send_response(response(trailers), true).map(drop),
+        };
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.door.budget.release(self.admitted_cost);
+    }
+}
+
+fn response(mut fields: HeaderMap) -> Response<()> {
+    fields.insert(CONTENT_TYPE, headers::GRPC);
+    let mut response = Response::new(());
+    *response.headers_mut() = fields;
+    response
+}

@@ -1,0 +1,120 @@
+//! One HTTP/2 connection, and the calls on it.
+//!
+//! Its task works in turns: read what has arrived, advance every call that can, write once.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use ebla_wire::transport::{Method, Socket};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use h2::RecvStream;
+use h2::server::{Builder, SendResponse};
+use http::Request;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::call::Piece;
+use crate::{Door, route};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+/// How often a closing connection looks whether its calls are done. An idle client may never
+/// acknowledge the GOAWAY.
+const CLOSING_CHECK: Duration = Duration::from_millis(50);
+const CALLS_MAX: u32 = 1024;
+const HEADER_BYTES_MAX: u32 = 32 << 10;
+/// As good as none: the budget bounds what is buffered, and a window that waiting requests could
+/// fill would starve the admitted ones.
+const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
+/// What the library may spend on keeping track of tiny frames.
+const FRAME_OVERHEAD_BYTES: usize = 4 << 20;
+
+struct Connection<Io, Answer, Call> {
+    http2: h2::server::Connection<Socket<Io>, Piece>,
+    socket: Socket<Io>,
+    answer: Answer,
+    calls: FuturesUnordered<Call>,
+}
+
+/// Serves `io` until the peer leaves, or `closing` changes and the calls have finished.
+pub(crate) async fn serve<Io>(io: Io, door: Arc<Door>, mut closing: watch::Receiver<()>)
+where
+    Io: AsyncRead + AsyncWrite + Unpin,
+{
+    let socket = Socket::new(io);
+    let handshake = Builder::new()
+        .initial_window_size(door.budget.window_bytes())
+        .max_frame_size(door.budget.window_bytes())
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .data_frame_budget(FRAME_OVERHEAD_BYTES)
+        .max_concurrent_streams(CALLS_MAX)
+        .max_pending_accept_reset_streams(4 * CALLS_MAX as usize)
+        .max_header_list_size(HEADER_BYTES_MAX)
+        .handshake(socket.clone());
+    let greeted = tokio::select! {
+        greeted = timeout(HANDSHAKE_TIMEOUT, socket.drive(handshake)) => greeted,
+        _ = closing.changed() => return,
+    };
+    let Ok(Ok(Ok(http2))) = greeted else { return };
+    let answer = |method, request, respond| route::answer(door.clone(), method, request, respond);
+    let mut connection = Connection { http2, socket, answer, calls: FuturesUnordered::new() };
+    tokio::select! {
+        biased;
+        () = connection.run() => return,
+        _ = closing.changed() => connection.http2.graceful_shutdown(),
+    }
+    while timeout(CLOSING_CHECK, connection.run()).await.is_err() && connection.is_busy() {}
+}
+
+impl<Io, Answer, Call> Connection<Io, Answer, Call>
+where
+    Io: AsyncRead + AsyncWrite + Unpin,
+    Answer: Fn(Option<Method>, Request<RecvStream>, SendResponse<Piece>) -> Call,
+    Call: Future<Output = ()> + Send + 'static,
+{
+    async fn run(&mut self) {
+        let socket = self.socket.clone();
+        // A failed write means that the peer has left, and nobody is there to tell.
+        _ = socket.drive(poll_fn(|context| self.poll_turn(context))).await;
+    }
+
+    fn is_busy(&self) -> bool {
+        self.http2.has_streams() || self.socket.has_unsent()
+    }
+
+    fn poll_turn(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        // Polling the library both reads requests and writes replies, so it comes last too.
+        let mut calls_are_current = false;
+        loop {
+            match self.http2.poll_accept(context) {
+                Poll::Ready(Some(Ok((request, respond)))) => {
+                    self.start(request, respond);
+                    calls_are_current = false;
+                }
+                Poll::Ready(Some(Err(error))) => {
+                    tracing::debug!("a connection failed: {error}");
+                    return Poll::Ready(());
+                }
+                Poll::Ready(None) => return Poll::Ready(()),
+                Poll::Pending if calls_are_current => return Poll::Pending,
+                Poll::Pending => {
+                    while let Poll::Ready(Some(())) = self.calls.poll_next_unpin(context) {}
+                    calls_are_current = true;
+                }
+            }
+        }
+    }
+
+    fn start(&mut self, request: Request<RecvStream>, respond: SendResponse<Piece>) {
+        let method = Method::from_path(request.uri().path());
+        let call = (self.answer)(method, request, respond);
+        if method.is_none_or(route::is_brief) {
+            self.calls.push(call);
+        } else {
+            tokio::spawn(call);
+        }
+    }
+}

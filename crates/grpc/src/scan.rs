@@ -1,0 +1,83 @@
+//! `ReadRows`. A read holds one batch at a time, and fills the next only once that one is sent.
+
+use std::pin::pin;
+use std::time::Instant;
+
+use bytes::Bytes;
+use ebla_model::{Context, Progress, Result, RowStream};
+use ebla_wire::data::ChunkEncoder;
+use ebla_wire::data::read_rows::{self, Request};
+use h2::Reason;
+
+use crate::Door;
+use crate::call::Call;
+
+pub(crate) struct Scan {
+    rows: Box<dyn RowStream>,
+    encoder: ChunkEncoder,
+    /// When the read began, if the client wants statistics.
+    started: Option<Instant>,
+}
+
+impl Scan {
+    /// Answers a read that one batch holds, and otherwise returns what is left to [`Self::run`].
+    pub(crate) async fn start(
+        door: &Door,
+        context: &Context,
+        call: &mut Call,
+        message: Bytes,
+    ) -> Result<Option<Box<Self>>> {
+        let Request { table, query, wants_stats } = read_rows::decode_request(&message)?;
+        let started = wants_stats.then(Instant::now);
+        call.abort_reason = Reason::REFUSED_STREAM;
+        let rows = call.wait(door.service.read(context, &table, query)).await??;
+        let mut scan = Self { rows, encoder: ChunkEncoder::default(), started };
+        match scan.fill(door, call).await? {
+            Progress::More => Ok(Some(Box::new(scan))),
+            Progress::Done => scan.finish(call).await.map(|()| None),
+        }
+    }
+
+    /// Sends the batch that is filled, and all the rest.
+    pub(crate) async fn run(
+        mut self: Box<Self>,
+        door: &Door,
+        call: &mut Call,
+        reports_scanned_keys: bool,
+    ) -> Result<()> {
+        let mut reported_key = Vec::new();
+        loop {
+            if reports_scanned_keys
+                && self.encoder.is_empty()
+                && !self.encoder.is_within_row()
+                && let Some(key) = self.rows.last_skipped_key().filter(|key| *key != reported_key)
+            {
+                self.encoder.scanned(key);
+                key.clone_into(&mut reported_key);
+            }
+            let batch = self.encoder.take();
+            if batch.is_empty() {
+                // Nothing else would give way to other tasks, or notice that the client has left.
+                call.wait(pin!(tokio::task::yield_now())).await?;
+            }
+            self.encoder.recycle(call.send(batch, false).await?);
+            if self.fill(door, call).await? == Progress::Done {
+                return self.finish(call).await;
+            }
+        }
+    }
+
+    async fn fill(&mut self, door: &Door, call: &mut Call) -> Result<Progress> {
+        if !door.budget.has_room_for_replies() {
+            call.wait(Box::pin(door.budget.room_for_replies())).await?;
+        }
+        call.wait(self.rows.fill(&mut self.encoder)).await?
+    }
+
+    async fn finish(&mut self, call: &mut Call) -> Result<()> {
+        if let Some(started) = self.started {
+            self.encoder.stats(self.rows.stats(), started.elapsed());
+        }
+        call.reply_with(self.encoder.take()).await
+    }
+}

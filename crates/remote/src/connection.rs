@@ -1,0 +1,207 @@
+//! The [`Service`] itself: each method is one call.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebla_model::{
+    ConditionalMutation, Context, ErrorKind, InstanceName, KeySample, ModifyRule, Mutation, Query,
+    Reply, Result, Row, RowMutation, RowStream, Schema, SchemaChange, Service, TableName,
+};
+use ebla_wire::admin::needs_ebla;
+use ebla_wire::data::{
+    check_and_mutate, is_native, mutate_row, mutate_rows, read_modify_write, sample_row_keys,
+};
+use ebla_wire::transport::Method;
+use tokio::time::timeout;
+
+use crate::channel::{CONNECT_TIMEOUT, Channel};
+use crate::exchange::{Outgoing, garbled};
+use crate::scan::Scan;
+use crate::tables::Tables;
+
+/// A connection to a server. It carries any number of calls at once, and reconnects by itself.
+pub struct Connection {
+    channel: Arc<Channel>,
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Connection").field(self.channel.address()).finish()
+    }
+}
+
+impl Connection {
+    /// Connects to `HOST:PORT`, and fails within seconds if no gRPC server answers there.
+    pub async fn connect(address: &str) -> Result<Self> {
+        let channel = Arc::new(Channel::new(address)?);
+        let identify = Outgoing::new(&Context::default(), Method::Identify, |_| Ok(()))?;
+        let answer = async { identify.send(&channel).await?.next().await };
+        match timeout(CONNECT_TIMEOUT, answer).await {
+            Ok(Ok(_)) => channel.identify(true),
+            Ok(Err(error)) if error.kind() == ErrorKind::Unimplemented => channel.identify(false),
+            Ok(Err(error)) => return Err(error),
+            Err(_) => return Err(channel.unreachable("it does not answer")),
+        }
+        Ok(Self { channel })
+    }
+
+    fn tables<'a>(&'a self, context: &'a Context) -> Tables<'a> {
+        Tables { channel: &self.channel, context }
+    }
+
+    /// Another server would refuse such a mutation too, but might apply those before it.
+    fn check_understood(&self, mutations: &[Mutation]) -> Result<()> {
+        if !self.channel.is_ebla() && mutations.iter().any(is_native) {
+            return Err(needs_ebla("a delete with this time range"));
+        }
+        Ok(())
+    }
+}
+
+impl Service for Connection {
+    fn create_table<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        schema: Schema,
+        splits: Vec<Bytes>,
+    ) -> Reply<'a, Arc<Schema>> {
+        Box::pin(self.tables(context).create(table, schema, splits))
+    }
+
+    fn schema<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, Arc<Schema>> {
+        Box::pin(self.tables(context).schema(table))
+    }
+
+    fn list_tables<'a>(
+        &'a self,
+        context: &'a Context,
+        instance: &'a InstanceName,
+    ) -> Reply<'a, Vec<TableName>> {
+        Box::pin(self.tables(context).list(instance))
+    }
+
+    fn alter_table<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        changes: Vec<SchemaChange>,
+    ) -> Reply<'a, Arc<Schema>> {
+        Box::pin(self.tables(context).alter(table, changes))
+    }
+
+    fn delete_table<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, ()> {
+        Box::pin(self.tables(context).delete(table))
+    }
+
+    fn drop_rows<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        prefix: Bytes,
+    ) -> Reply<'a, ()> {
+        Box::pin(self.tables(context).drop_rows(table, prefix))
+    }
+
+    fn compact<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, ()> {
+        Box::pin(self.tables(context).compact(table))
+    }
+
+    fn read<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        query: Query,
+    ) -> Reply<'a, Box<dyn RowStream>> {
+        Box::pin(Scan::start(&self.channel, context, table, query))
+    }
+
+    fn sample_keys<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+    ) -> Reply<'a, Vec<KeySample>> {
+        Box::pin(async move {
+            let request = Outgoing::new(context, Method::SampleRowKeys, |out| {
+                sample_row_keys::encode_request(out, table);
+                Ok(())
+            })?;
+            let receive = |samples: &mut Vec<KeySample>, message| {
+                sample_row_keys::decode_reply(&message).map(|sample| samples.push(sample))
+            };
+            let mut samples = request.collect(&self.channel, receive).await?;
+            // Google's emulator may leave out the end of the table.
+            if samples.last().is_none_or(|last| !last.key.is_empty()) {
+                let offset_bytes = samples.last().map_or(0, |last| last.offset_bytes);
+                samples.push(KeySample { key: Bytes::new(), offset_bytes });
+            }
+            Ok(samples)
+        })
+    }
+
+    fn mutate_row<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        mutation: RowMutation,
+    ) -> Reply<'a, ()> {
+        let request = Outgoing::new(context, Method::MutateRow, |out| {
+            self.check_understood(&mutation.mutations)?;
+            mutate_row::encode_request(out, table, &mutation)
+        });
+        Box::pin(async move { request?.unary(&self.channel, |_| Ok(())).await })
+    }
+
+    fn mutate_rows<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        batch: Vec<RowMutation>,
+    ) -> Reply<'a, Vec<Result<()>>> {
+        let entries = batch.len();
+        let request = Outgoing::new(context, Method::MutateRows, |out| {
+            batch.iter().try_for_each(|entry| self.check_understood(&entry.mutations))?;
+            mutate_rows::encode_request(out, table, &batch)
+        });
+        Box::pin(async move {
+            let receive = |outcomes: &mut Vec<_>, message| {
+                outcomes.resize(entries, None);
+                mutate_rows::decode_reply(&message, outcomes)
+            };
+            let mut outcomes = request?.collect(&self.channel, receive).await?;
+            outcomes.resize(entries, None);
+            let missing = || garbled(&self.channel, Method::MutateRows, "it leaves this entry out");
+            Ok(outcomes.into_iter().map(|it| it.unwrap_or_else(|| Err(missing()))).collect())
+        })
+    }
+
+    fn check_and_mutate<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        conditional: ConditionalMutation,
+    ) -> Reply<'a, bool> {
+        let request = Outgoing::new(context, Method::CheckAndMutateRow, |out| {
+            self.check_understood(&conditional.if_matched)?;
+            self.check_understood(&conditional.otherwise)?;
+            check_and_mutate::encode_request(out, table, &conditional)
+        });
+        let decode = |reply| check_and_mutate::decode_reply(&reply);
+        Box::pin(async move { request?.unary(&self.channel, decode).await })
+    }
+
+    fn read_modify_write<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        key: Bytes,
+        rules: Vec<ModifyRule>,
+    ) -> Reply<'a, Row> {
+        let request = Outgoing::new(context, Method::ReadModifyWriteRow, |out| {
+            read_modify_write::encode_request(out, table, &key, &rules);
+            Ok(())
+        });
+        let decode = |reply| read_modify_write::decode_reply(&reply);
+        Box::pin(async move { request?.unary(&self.channel, decode).await })
+    }
+}

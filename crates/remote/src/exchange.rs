@@ -1,0 +1,206 @@
+//! One attempt at a call: a request out, and its reply's messages back.
+//!
+//! What a lost connection means depends on the call: a read is `Unavailable`, and anything that
+//! may have changed the database is `Unknown`.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use ebla_model::{Context, Error, ErrorKind, FamilyAccess, Result};
+use ebla_wire::transport::frame::{self, Deframer};
+use ebla_wire::transport::{Method, headers, status};
+use ebla_wire::unsupported;
+use h2::client::SendRequest;
+use h2::{Reason, RecvStream};
+use http::header::{CONTENT_TYPE, TE};
+use http::{HeaderValue, Request};
+
+use crate::channel::Channel;
+use crate::retry::{Backoff, before};
+
+/// How soon a call is sent again after the server refused its stream.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(20);
+
+/// A request, ready to be sent any number of times.
+pub(crate) struct Outgoing {
+    method: Method,
+    deadline: Option<Instant>,
+    body: Bytes,
+    pub(crate) features: Option<HeaderValue>,
+}
+
+impl Outgoing {
+    pub(crate) fn new(
+        context: &Context,
+        method: Method,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<Self> {
+        if let FamilyAccess::Only(_) = context.families {
+            return Err(unsupported("limiting a remote call to some families"));
+        }
+        let mut body = Vec::with_capacity(192);
+        frame::write(&mut body, encode)?;
+        let (length, max) = (body.len() - frame::PREFIX_BYTES, method.request_bytes_max());
+        if length > max {
+            let message = format!("a request of {length} bytes is past the limit of {max}");
+            return Err(Error::invalid(message));
+        }
+        Ok(Self { method, deadline: context.deadline, body: body.into(), features: None })
+    }
+
+    /// Sends the request, and gives each message of the reply to `receive`, which starts from the
+    /// default state on each attempt.
+    pub(crate) async fn collect<T: Default>(
+        &self,
+        channel: &Arc<Channel>,
+        receive: impl Fn(&mut T, Bytes) -> Result<()>,
+    ) -> Result<T> {
+        let mut backoff = Backoff::default();
+        loop {
+            let attempt = async {
+                let mut incoming = self.send(channel).await?;
+                let mut state = T::default();
+                while let Some(message) = incoming.next().await? {
+                    receive(&mut state, message).map_err(|error| incoming.garbled(error))?;
+                }
+                Ok(state)
+            };
+            match before(self.deadline, attempt).await {
+                Err(error) if !may_change(self.method) => {
+                    Box::pin(backoff.pause(error, self.deadline)).await?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Sends the request, and decodes the one message of its reply.
+    pub(crate) async fn unary<T>(
+        &self,
+        channel: &Arc<Channel>,
+        decode: impl Fn(Bytes) -> Result<T>,
+    ) -> Result<T> {
+        let receive = |reply: &mut Option<T>, message| decode(message).map(|it| *reply = Some(it));
+        let reply = self.collect(channel, receive).await?;
+        reply.ok_or_else(|| garbled(channel, self.method, "it has no message"))
+    }
+
+    /// Sends the request until the server takes it up, and returns once its reply has begun.
+    pub(crate) async fn send(&self, channel: &Arc<Channel>) -> Result<Incoming> {
+        let mut backoff = Backoff::default();
+        loop {
+            let open = |mut sender: SendRequest<Bytes>| {
+                let (response, mut body) = sender.send_request(self.head(channel), false)?;
+                // If this fails, so does the response, which knows better why.
+                _ = body.send_data(self.body.clone(), true);
+                Ok(response)
+            };
+            let (head, body) = match channel.open(open).await?.await {
+                Ok(response) => response.into_parts(),
+                Err(error) if error.reason() == Some(Reason::REFUSED_STREAM) => {
+                    Box::pin(backoff.pause(channel.unreachable(error), self.deadline)).await?;
+                    continue;
+                }
+                Err(error) => return Err(lost(channel, self.method, error)),
+            };
+            let (channel, method) = (Arc::clone(channel), self.method);
+            match status::read(&head.headers) {
+                // The server is alive and overloaded. A node would make the call wait too.
+                Some(Err(_)) if head.headers.contains_key(status::RETRY_PUSHBACK) => {
+                    Box::pin(tokio::time::sleep(REFUSAL_PAUSE)).await;
+                }
+                Some(Err(error)) => return Err(error),
+                Some(Ok(())) => return Ok(Incoming::new(channel, method, None)),
+                None if head.status.is_success() => {
+                    return Ok(Incoming::new(channel, method, Some(body)));
+                }
+                None => return Err(garbled(&channel, method, format!("HTTP {}", head.status))),
+            }
+        }
+    }
+
+    fn head(&self, channel: &Channel) -> Request<()> {
+        let mut request = Request::new(());
+        *request.method_mut() = http::Method::POST;
+        *request.uri_mut() = channel.uri(self.method);
+        let fields = request.headers_mut();
+        fields.insert(CONTENT_TYPE, headers::GRPC);
+        fields.insert(TE, const { HeaderValue::from_static("trailers") });
+        if let Some(deadline) = self.deadline {
+            let left = deadline.saturating_duration_since(Instant::now());
+            fields.insert(headers::TIMEOUT, headers::encode_timeout(left));
+        }
+        if let Some(features) = &self.features {
+            fields.insert(headers::FEATURES, features.clone());
+        }
+        request
+    }
+}
+
+/// A reply that has begun. Dropping it cancels the call.
+pub(crate) struct Incoming {
+    channel: Arc<Channel>,
+    method: Method,
+    /// Absent once the reply has ended well.
+    body: Option<RecvStream>,
+    deframer: Deframer,
+}
+
+impl Incoming {
+    fn new(channel: Arc<Channel>, method: Method, body: Option<RecvStream>) -> Self {
+        Self { channel, method, body, deframer: Deframer::default() }
+    }
+
+    /// The next message, or `None` if the call has succeeded.
+    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>> {
+        let Self { channel, method, deframer, .. } = self;
+        let Some(body) = &mut self.body else { return Ok(None) };
+        let lost = |error| lost(channel, *method, error);
+        loop {
+            if let Some(length) = deframer.length().map_err(|it| garbled(channel, *method, it))? {
+                if length > frame::MESSAGE_BYTES_MAX {
+                    return Err(garbled(channel, *method, format!("a message of {length} bytes")));
+                }
+                if let Some(message) = deframer.message(length) {
+                    return Ok(Some(message));
+                }
+            }
+            let Some(frame) = body.data().await.transpose().map_err(lost)? else { break };
+            body.flow_control().release_capacity(frame.len()).map_err(lost)?;
+            deframer.push(frame);
+        }
+        match body.trailers().await.map_err(lost)?.as_ref().and_then(status::read) {
+            Some(Err(error)) => Err(error),
+            Some(Ok(())) if deframer.is_empty() => {
+                self.body = None;
+                Ok(None)
+            }
+            _ => Err(self.garbled("it is cut short")),
+        }
+    }
+
+    pub(crate) fn garbled(&self, cause: impl Display) -> Error {
+        garbled(&self.channel, self.method, cause)
+    }
+}
+
+fn may_change(method: Method) -> bool {
+    use Method::*;
+    !matches!(method, ReadRows | SampleRowKeys | GetTable | ListTables | GetSchema | Identify)
+}
+
+fn lost(channel: &Channel, method: Method, cause: h2::Error) -> Error {
+    let message = format!("lost the server at {} during a call", channel.address());
+    if may_change(method) {
+        let message = format!("{message}, which may or may not have been applied: {cause}");
+        return Error::new(ErrorKind::Unknown, message);
+    }
+    Error::new(ErrorKind::Unavailable, format!("{message}: {cause}"))
+}
+
+pub(crate) fn garbled(channel: &Channel, method: Method, cause: impl Display) -> Error {
+    let kind = if may_change(method) { ErrorKind::Unknown } else { ErrorKind::Internal };
+    Error::new(kind, format!("the server at {} sent a bad reply: {cause}", channel.address()))
+}

@@ -1,0 +1,111 @@
+//! The request of `ReadRows`. Its reply is the business of the chunk encoder and decoder.
+
+use std::ops::Bound;
+
+use bytes::Bytes;
+use ebla_model::{ByteRange, Error, Filter, Query, Result, RowSet, TableName};
+
+use super::range::ROWS;
+use super::{filter, table_name};
+use crate::proto::{Field, Fields, Put};
+
+/// More than fit the 512 KiB that Cloud Bigtable allows a request.
+const ROW_SET_PARTS_MAX: usize = 250_000;
+const REQUEST_STATS_FULL: i64 = 2;
+
+/// A read as it was asked for.
+#[derive(Debug, PartialEq)]
+pub struct Request {
+    /// The table.
+    pub table: TableName,
+    /// What to read.
+    pub query: Query,
+    /// Whether the last message should say how much work was done.
+    pub wants_stats: bool,
+}
+
+/// Reads a request.
+pub fn decode_request(message: &Bytes) -> Result<Request> {
+    let mut fields = Fields::of(message);
+    let table = table_name(fields, &[9, 11])?;
+    let mut query =
+        Query { rows: RowSet::default(), filter: Filter::PassAll, limit: None, reversed: false };
+    let mut wants_stats = false;
+    while let Some(field) = fields.next()? {
+        match field.tag {
+            2 => query.rows = decode_rows(field.message()?)?,
+            3 => query.filter = filter::decode(field.message()?)?,
+            4 => query.limit = decode_limit(field.int()?)?,
+            6 => wants_stats = field.int()? == REQUEST_STATS_FULL,
+            7 => query.reversed = field.flag()?,
+            _ => {}
+        }
+    }
+    if is_empty(&query.rows) {
+        query.rows = RowSet::all();
+    }
+    Ok(Request { table, query, wants_stats })
+}
+
+fn is_empty(rows: &RowSet) -> bool {
+    rows.keys.is_empty() && rows.ranges.is_empty()
+}
+
+fn decode_rows(rows: Fields<'_>) -> Result<RowSet> {
+    let range = |range: Field<'_>| ROWS.decode(range.message()?);
+    Ok(RowSet {
+        keys: rows.repeated(1, (ROW_SET_PARTS_MAX, "row keys"), Field::shared)?,
+        ranges: rows.repeated(2, (ROW_SET_PARTS_MAX, "row ranges"), range)?,
+    })
+}
+
+fn decode_limit(limit: i64) -> Result<Option<u64>> {
+    match u64::try_from(limit) {
+        Ok(limit) => Ok(Some(limit).filter(|&limit| limit > 0)),
+        Err(_) => Err(Error::invalid(format!("rows_limit is negative: {limit}"))),
+    }
+}
+
+/// Writes a request.
+pub fn encode_request(
+    out: &mut Vec<u8>,
+    table: &TableName,
+    query: &Query,
+    wants_stats: bool,
+) -> Result<()> {
+    out.bytes(1, table.as_str());
+    if is_empty(&query.rows) || query.limit == Some(0) {
+        // On the wire both would mean "everything". A range that holds no key reads nothing, and
+        // still has the server check the table and the filter.
+        query.rows.to_ranges()?;
+        let open = |key| Bound::Excluded(Bytes::from_static(key));
+        let nothing = ByteRange { start: open(b"\0"), end: open(b"\0\0") };
+        out.message(2, |out| encode_range(out, &nothing));
+    } else {
+        out.message(2, |out| {
+            query.rows.keys.iter().for_each(|key| out.bytes(1, key));
+            query.rows.ranges.iter().for_each(|range| encode_range(out, range));
+        });
+    }
+    filter::encode(out, 3, &query.filter)?;
+    if let Some(limit) = query.limit {
+        out.count(4, limit);
+    }
+    if wants_stats {
+        out.int(6, REQUEST_STATS_FULL);
+    }
+    if query.reversed {
+        out.int(7, 1);
+    }
+    Ok(())
+}
+
+/// Leaves out an empty end key, which not every server reads as no bound.
+fn encode_range(out: &mut Vec<u8>, range: &ByteRange) {
+    out.message(2, |out| match &range.end {
+        Bound::Included(end) | Bound::Excluded(end) if end.is_empty() => {
+            ROWS.encode(out, &ByteRange { start: range.start.clone(), end: Bound::Unbounded });
+        }
+        _ => ROWS.encode(out, range),
+    });
+}

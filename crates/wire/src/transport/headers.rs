@@ -1,0 +1,70 @@
+//! The request headers that Ebla reads and writes.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE;
+use ebla_model::{Error, Result};
+use http::{HeaderName, HeaderValue};
+
+use crate::proto::{Fields, Put};
+
+/// The content type of every request and reply.
+pub const GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
+/// How long the caller will wait.
+pub const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+/// What a Bigtable client can handle: a `FeatureFlags` message in base64.
+pub const FEATURES: HeaderName = HeaderName::from_static("bigtable-features");
+
+const REVERSE_SCANS: u32 = 1;
+const LAST_SCANNED_ROW_RESPONSES: u32 = 4;
+/// A timeout is at most 8 digits and one of these.
+const UNITS: [(u8, Duration); 6] = [
+    (b'n', Duration::from_nanos(1)),
+    (b'u', Duration::from_micros(1)),
+    (b'm', Duration::from_millis(1)),
+    (b'S', Duration::from_secs(1)),
+    (b'M', Duration::from_secs(60)),
+    (b'H', Duration::from_secs(3600)),
+];
+const TIMEOUT_COUNT_MAX: u128 = 99_999_999;
+
+/// Reads the value of [`TIMEOUT`].
+pub fn decode_timeout(value: &HeaderValue) -> Result<Duration> {
+    let parse = || {
+        let (symbol, digits) = value.as_bytes().split_last()?;
+        let (_, unit) = UNITS.iter().find(|(known, _)| known == symbol)?;
+        unit.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)
+    };
+    parse().ok_or_else(|| Error::invalid(format!("malformed grpc-timeout {value:?}")))
+}
+
+/// Writes the value of [`TIMEOUT`], rounding up, so that the caller's own timer fires first.
+pub fn encode_timeout(timeout: Duration) -> HeaderValue {
+    let (symbol, count) = UNITS
+        .iter()
+        .map(|(symbol, unit)| (char::from(*symbol), timeout.as_nanos().div_ceil(unit.as_nanos())))
+        .find(|(_, count)| *count <= TIMEOUT_COUNT_MAX)
+        .unwrap_or(('H', TIMEOUT_COUNT_MAX));
+    visible(format!("{count}{symbol}"))
+}
+
+/// Whether the value of [`FEATURES`] allows `last_scanned_row_key`. A broken one does not.
+pub fn accepts_scanned_keys(features: HeaderValue) -> bool {
+    BASE64_URL_SAFE.decode(features).is_ok_and(|flags| {
+        Fields::of(&flags.into()).int(LAST_SCANNED_ROW_RESPONSES).is_ok_and(|flag| flag != 0)
+    })
+}
+
+/// The value of [`FEATURES`] for a client that reads in reverse, and perhaps takes scanned keys.
+pub fn encode_features(scanned_keys: bool) -> HeaderValue {
+    let mut flags = Vec::new();
+    flags.int(REVERSE_SCANS, 1);
+    flags.int(LAST_SCANNED_ROW_RESPONSES, scanned_keys.into());
+    visible(BASE64_URL_SAFE.encode(flags))
+}
+
+/// A header value from text that an encoder has reduced to printable ASCII.
+pub(super) fn visible(text: String) -> HeaderValue {
+    text.try_into().expect("printable ASCII is a valid header value")
+}

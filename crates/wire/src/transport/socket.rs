@@ -1,0 +1,157 @@
+//! A byte stream that spends one system call on many HTTP/2 frames.
+//!
+//! The HTTP/2 library flushes after every sizeable frame and reads 8 KiB at a time. A [`Socket`]
+//! ignores those flushes: [`Socket::drive`] runs a connection in turns, and sends at the end of
+//! each. A turn also reads only so much, so that what has arrived is dealt with before more is
+//! buffered.
+
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+
+const READ_BUFFER_BYTES: usize = 64 << 10;
+const TURN_READ_BYTES: usize = 256 << 10;
+/// A write that would take the buffer past this goes out at once, without a copy.
+const WRITE_BUFFER_BYTES: usize = 96 << 10;
+
+/// A handle to the stream: one clone goes to the HTTP/2 library, and its driver keeps another.
+pub struct Socket<Io>(Arc<Mutex<Buffered<Io>>>);
+
+struct Buffered<Io> {
+    io: BufReader<Io>,
+    unsent: Vec<u8>,
+    turn_read_bytes: usize,
+    has_read: bool,
+}
+
+impl<Io> Clone for Socket<Io> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<Io: AsyncRead + AsyncWrite + Unpin> Socket<Io> {
+    /// Wraps `io`.
+    pub fn new(io: Io) -> Self {
+        let io = BufReader::with_capacity(READ_BUFFER_BYTES, io);
+        let buffered = Buffered { io, unsent: Vec::new(), turn_read_bytes: 0, has_read: false };
+        Self(Arc::new(Mutex::new(buffered)))
+    }
+
+    /// Runs `work`, the only user of the stream, with each poll of it as one turn.
+    pub async fn drive<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            if let Poll::Ready(outcome) = work.as_mut().poll(context) {
+                return Poll::Ready(Ok(outcome));
+            }
+            let mut socket = self.0.lock();
+            if std::mem::take(&mut socket.turn_read_bytes) >= TURN_READ_BYTES {
+                context.waker().wake_by_ref();
+            }
+            ready!(socket.poll_send(context))?;
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Whether the peer is yet to take some of what was written.
+    pub fn has_unsent(&self) -> bool {
+        !self.0.lock().unsent.is_empty()
+    }
+
+    /// Whether anything has arrived since this was last asked.
+    pub fn take_has_read(&self) -> bool {
+        std::mem::take(&mut self.0.lock().has_read)
+    }
+}
+
+impl<Io: AsyncRead + AsyncWrite + Unpin> Buffered<Io> {
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.unsent.is_empty() {
+            ready!(self.poll_send_before(context, &[]))?;
+        }
+        Pin::new(&mut self.io).poll_flush(context)
+    }
+
+    /// Writes the buffer and then `more` in one call, and returns how much of `more` went.
+    fn poll_send_before(
+        &mut self,
+        context: &mut Context<'_>,
+        more: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let part = |index| more.get(index).copied().unwrap_or(IoSlice::new(&[]));
+        let parts = [IoSlice::new(&self.unsent), part(0), part(1)];
+        let written = ready!(Pin::new(&mut self.io).poll_write_vectored(context, &parts))?;
+        if written == 0 {
+            return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+        }
+        let buffered = written.min(self.unsent.len());
+        self.unsent.drain(..buffered);
+        Poll::Ready(Ok(written - buffered))
+    }
+}
+
+impl<Io: AsyncRead + AsyncWrite + Unpin> AsyncRead for Socket<Io> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut socket = self.0.lock();
+        if socket.turn_read_bytes >= TURN_READ_BYTES {
+            return Poll::Pending;
+        }
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut socket.io).poll_read(context, buffer))?;
+        socket.turn_read_bytes += buffer.filled().len() - before;
+        socket.has_read = true;
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<Io: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let mut socket = self.0.lock();
+        let bytes = parts.iter().map(|part| part.len()).sum();
+        while socket.unsent.len() + bytes > WRITE_BUFFER_BYTES {
+            let written = ready!(socket.poll_send_before(context, parts))?;
+            if written > 0 {
+                return Poll::Ready(Ok(written));
+            }
+        }
+        parts.iter().for_each(|part| socket.unsent.extend_from_slice(part));
+        Poll::Ready(Ok(bytes))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut socket = self.0.lock();
+        ready!(socket.poll_send(context))?;
+        Pin::new(&mut socket.io).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,131 @@
+//! Errors as gRPC states them: in a call's trailers, or in a `google.rpc.Status`.
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use bytes::Bytes;
+use ebla_model::{Error, ErrorKind, Result};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
+use prost::Message;
+use prost_types::Any;
+
+use super::headers::visible;
+use crate::google::rpc::{Code, ErrorInfo, Status};
+
+const STATUS: HeaderName = HeaderName::from_static("grpc-status");
+const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
+/// Marks a call that was turned away unread, and says when to send it again.
+pub const RETRY_PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+
+/// Even when every byte is escaped, this stays within the 8 KiB of trailers that clients accept.
+const MESSAGE_BYTES_MAX: usize = 2 << 10;
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+const ERROR_INFO: &str = "google.rpc.ErrorInfo";
+const LARGE_ROW_REASON: &str = "LargeRowReadError";
+const LARGE_ROW_KEY: &str = "rowKeyBase64Encoded";
+
+/// Each kind's code comes first. The rest are codes that only other servers send.
+const CODES: [(ErrorKind, Code); 16] = [
+    (ErrorKind::InvalidArgument, Code::InvalidArgument),
+    (ErrorKind::NotFound, Code::NotFound),
+    (ErrorKind::AlreadyExists, Code::AlreadyExists),
+    (ErrorKind::FailedPrecondition, Code::FailedPrecondition),
+    (ErrorKind::PermissionDenied, Code::PermissionDenied),
+    (ErrorKind::ResourceExhausted, Code::ResourceExhausted),
+    (ErrorKind::DeadlineExceeded, Code::DeadlineExceeded),
+    (ErrorKind::Unavailable, Code::Unavailable),
+    (ErrorKind::Unknown, Code::Unknown),
+    (ErrorKind::Unimplemented, Code::Unimplemented),
+    (ErrorKind::DataLoss, Code::DataLoss),
+    (ErrorKind::Internal, Code::Internal),
+    (ErrorKind::InvalidArgument, Code::OutOfRange),
+    (ErrorKind::PermissionDenied, Code::Unauthenticated),
+    (ErrorKind::Unavailable, Code::Aborted),
+    (ErrorKind::Unknown, Code::Cancelled),
+];
+
+/// Packs a message whose full name is `type_name`.
+pub fn pack(type_name: &str, message: &impl Message) -> Any {
+    Any { type_url: format!("type.googleapis.com/{type_name}"), value: message.encode_to_vec() }
+}
+
+fn to_status(error: &Error) -> Status {
+    let code = CODES.iter().find(|(kind, _)| *kind == error.kind());
+    let mut message = error.message().to_owned();
+    if message.len() > MESSAGE_BYTES_MAX {
+        // A long message quotes a long input, and names the cause before or after it.
+        let half = MESSAGE_BYTES_MAX / 2;
+        let middle =
+            message.floor_char_boundary(half)..message.ceil_char_boundary(message.len() - half);
+        message.replace_range(middle, "...");
+    }
+    let large_row = error.oversized_row().map(|key| ErrorInfo {
+        reason: LARGE_ROW_REASON.into(),
+        domain: "bigtable.googleapis.com".into(),
+        metadata: [(LARGE_ROW_KEY.into(), BASE64_STANDARD.encode(key))].into(),
+    });
+    let details = large_row.iter().map(|info| pack(ERROR_INFO, info)).collect();
+    Status { code: code.map_or(Code::Unknown, |(_, code)| *code).into(), message, details }
+}
+
+fn from_status(status: Status) -> Result<()> {
+    if status.code == i32::from(Code::Ok) {
+        return Ok(());
+    }
+    let large_row = |detail: &Any| {
+        let info = ErrorInfo::decode(&detail.value[..]).ok()?;
+        let applies = detail.type_url.ends_with(ERROR_INFO) && info.reason == LARGE_ROW_REASON;
+        BASE64_STANDARD.decode(info.metadata.get(LARGE_ROW_KEY).filter(|_| applies)?).ok()
+    };
+    if let Some(key) = status.details.iter().find_map(large_row) {
+        return Err(Error::row_too_large(&key));
+    }
+    let kind = CODES.iter().find(|(_, code)| i32::from(*code) == status.code);
+    // The text comes from another machine, and may well be printed on a terminal.
+    let message = status.message.replace(char::is_control, " ");
+    Err(Error::new(kind.map_or(ErrorKind::Unknown, |(kind, _)| *kind), message))
+}
+
+/// `error` as a serialized `google.rpc.Status`.
+pub(crate) fn encode(error: &Error) -> Vec<u8> {
+    to_status(error).encode_to_vec()
+}
+
+/// The outcome that a serialized `google.rpc.Status` states.
+pub(crate) fn decode(message: Bytes) -> Result<Result<()>> {
+    crate::decode(message).map(from_status)
+}
+
+/// Adds the outcome of a call to its trailers.
+pub fn write(trailers: &mut HeaderMap, outcome: Result<(), &Error>) {
+    let Err(error) = outcome else {
+        trailers.insert(STATUS, const { HeaderValue::from_static("0") });
+        return;
+    };
+    let status = to_status(error);
+    trailers.insert(STATUS, status.code.into());
+    let message = utf8_percent_encode(status.message.trim_matches(' '), ESCAPED);
+    trailers.insert(MESSAGE, visible(message.to_string()));
+    if !status.details.is_empty() {
+        trailers.insert(DETAILS, visible(BASE64_STANDARD_NO_PAD.encode(status.encode_to_vec())));
+    }
+}
+
+/// The outcome of a call, if `trailers` state one.
+pub fn read(trailers: &HeaderMap) -> Option<Result<()>> {
+    let code = trailers.get(STATUS)?;
+    if code == "0" {
+        return Some(Ok(()));
+    }
+    let text = |name| trailers.get(name).map_or(&[][..], HeaderValue::as_bytes);
+    let details = trailers.get(DETAILS).and_then(|details| {
+        let unpadded = details.to_str().ok()?.trim_end_matches('=');
+        Status::decode(&BASE64_STANDARD_NO_PAD.decode(unpadded).ok()?[..]).ok()
+    });
+    Some(from_status(Status {
+        code: code.to_str().ok()?.parse().ok()?,
+        message: percent_decode(text(MESSAGE)).decode_utf8_lossy().into(),
+        details: details.unwrap_or_default().details,
+    }))
+}
