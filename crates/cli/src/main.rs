@@ -1,3 +1,134 @@
-//! The `ebla` command: server and client.
+//! The `ebla` command: a server, and a client for it.
+//!
+//! Results go to stdout. A failure is one line on stderr, with exit status 2 if the command line
+//! was malformed and 1 otherwise. A reader that closes the pipe is no failure.
 
-fn main() {}
+mod admin;
+mod gc_syntax;
+mod input;
+mod output;
+mod read;
+mod schema_syntax;
+mod serve;
+mod target;
+mod write;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, Subcommand};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::target::Target;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Bigtable that you can run yourself
+#[derive(Parser)]
+#[command(name = "ebla", version)]
+#[command(after_help = "Examples:
+  ebla serve &
+  ebla create webtable contents:versions=3 anchor
+  ebla put webtable com.example/ contents:html '<html>' --timestamp 20060815
+  ebla get webtable com.example/
+  ebla scan webtable --prefix com.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    Create(admin::Create),
+    Tables(admin::Tables),
+    Put(write::Put),
+    Get(read::Get),
+    Scan(read::Scan),
+    Delete(write::Delete),
+    Compact(admin::Compact),
+    Bench(ebla_bench::Args),
+}
+
+impl Cli {
+    async fn run(self) -> Result<()> {
+        let target = &self.target;
+        match self.command {
+            Command::Serve(serve) => {
+                ensure!(
+                    !target.names_server(),
+                    "serve takes its address in --listen, not --server"
+                );
+                serve.run().await
+            }
+            Command::Create(create) => create.run(target).await,
+            Command::Tables(tables) => tables.run(target).await,
+            Command::Put(put) => put.run(target).await,
+            Command::Get(get) => get.run(target).await,
+            Command::Scan(scan) => scan.run(target).await,
+            Command::Delete(delete) => delete.run(target).await,
+            Command::Compact(compact) => compact.run(target).await,
+            Command::Bench(args) => ebla_bench::run(args, target.client().await?).await,
+        }
+    }
+
+    /// Worker threads only for a command that can keep several cores busy, and has them.
+    fn runtime(&self) -> Result<Runtime> {
+        let cores = match self.command {
+            Command::Serve(_) | Command::Bench(_) => {
+                std::thread::available_parallelism().map_or(1, usize::from)
+            }
+            _ => 1,
+        };
+        let mut builder =
+            if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        builder.worker_threads(cores).enable_all().build().context("cannot start threads")
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse(&error),
+    };
+    tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::WARN)
+        .with_target(false)
+        .with_writer(io::stderr)
+        .log_internal_errors(false)
+        .init();
+    match cli.runtime().and_then(|runtime| runtime.block_on(cli.run())) {
+        Err(error) if !is_closed_pipe(&error) => {
+            complain(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Prints the help that was asked for, or else the parser's complaint and tips without its usage.
+fn refuse(error: &clap::Error) -> ExitCode {
+    let text = error.to_string();
+    if !text.starts_with("error:") {
+        error.exit();
+    }
+    let is_trailer = |part: &str| part.starts_with("Usage:") || part.starts_with("For more");
+    let parts = text.split("\n\n").take_while(|part| !is_trailer(part));
+    let parts: Vec<_> =
+        parts.map(|part| part.lines().map(str::trim).collect::<Vec<_>>().join(" ")).collect();
+    complain(&format!("{} (see --help)", parts.join("; ")));
+    ExitCode::from(2)
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Writes one line to stderr. If that fails, there is nowhere left to say so.
+fn complain(message: &str) {
+    _ = writeln!(io::stderr(), "{}", output::Escaped::prose(message));
+}

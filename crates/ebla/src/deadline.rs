@@ -14,6 +14,10 @@ pub(crate) fn starting_now(timeout: Option<Duration>) -> Context {
 /// Waits for `reply`, but not past the deadline of `context`.
 pub(crate) async fn within<T>(context: &Context, reply: Reply<'_, T>) -> Result<T> {
     let Some(deadline) = context.deadline else { return reply.await };
-    let timely = tokio::time::timeout_at(deadline.into(), reply).await;
-    timely.map_err(|_| Error::new(ErrorKind::DeadlineExceeded, "the call timed out"))?
+    let late = || Error::new(ErrorKind::DeadlineExceeded, "the call timed out");
+    // The timer alone would let a scan run on for as long as it never has to wait.
+    if deadline <= Instant::now() {
+        return Err(late());
+    }
+    tokio::time::timeout_at(deadline.into(), reply).await.map_err(|_| late())?
 }

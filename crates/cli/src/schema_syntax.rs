@@ -1,0 +1,177 @@
+//! Families as text, `NAME[:SETTING,...]`: what `create` reads and `tables --long` prints.
+//!
+//! A storage setting is written on a family and belongs to that family's locality group. Two
+//! settings that contradict each other are an error: neither silently wins.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use ebla::{Aggregate, Codec, Family, FamilyName, GcRule, LocalityGroup, Schema};
+
+use crate::{gc_syntax, input};
+
+const AGGREGATES: &[(&str, Aggregate)] =
+    &[("sum", Aggregate::Sum), ("min", Aggregate::Min), ("max", Aggregate::Max)];
+const CODECS: &[(&str, Codec)] =
+    &[("auto", Codec::Auto), ("none", Codec::None), ("lz4", Codec::Lz4), ("zstd", Codec::Zstd)];
+const SWITCHES: &[(&str, bool)] = &[("on", true), ("off", false), ("true", true), ("false", false)];
+
+pub(crate) fn parse(families: &[String]) -> Result<Schema> {
+    let mut draft = Draft::default();
+    for text in families {
+        draft.add(text).with_context(|| format!("family {text:?}"))?;
+    }
+    let Draft { mut schema, storage } = draft;
+    schema.groups.extend(storage.into_iter().map(|(name, storage)| (name, storage.or_defaults())));
+    schema.check()?;
+    Ok(schema)
+}
+
+/// Each family of `schema`, with the settings that differ from the defaults.
+pub(crate) fn show(schema: &Schema) -> impl Iterator<Item = String> {
+    let usual = LocalityGroup::default();
+    schema.families.iter().map(move |(name, family)| {
+        let group = schema.groups.get(family.group.as_ref().unwrap_or(name)).unwrap_or(&usual);
+        let settings = [
+            (family.gc_rule != GcRule::KeepAll).then(|| gc_syntax::show(&family.gc_rule)),
+            family.aggregate.map(|fold| format!("aggregate={}", word(AGGREGATES, fold))),
+            family.group.as_ref().map(|group| format!("group={group}")),
+            (group.codec != usual.codec).then(|| format!("codec={}", word(CODECS, group.codec))),
+            (group.block_bytes != usual.block_bytes)
+                .then(|| format!("block={}", group.block_bytes)),
+            (!group.bloom_filter).then(|| "bloom=off".into()),
+            group.in_memory.then(|| "in-memory".into()),
+        ];
+        let settings = settings.into_iter().flatten().collect::<Vec<_>>().join(",");
+        if settings.is_empty() { name.to_string() } else { format!("{name}:{settings}") }
+    })
+}
+
+#[derive(Default)]
+struct Draft {
+    schema: Schema,
+    storage: BTreeMap<FamilyName, Storage>,
+}
+
+impl Draft {
+    fn add(&mut self, text: &str) -> Result<()> {
+        let (name, settings) = text.split_once(':').unwrap_or((text, ""));
+        ensure!(!name.contains('='), "settings follow a name and a colon, as in f:versions=3");
+        ensure!(!self.schema.families.contains_key(name), "it is named twice");
+
+        let mut family = Family::default();
+        let (mut rules, mut storage_settings) = (Vec::new(), Vec::new());
+        for setting in settings.split_terminator(',').map(str::trim) {
+            match setting.split_once('=').unwrap_or((setting, "on")) {
+                (key @ "aggregate", value) => {
+                    settle(key, &mut family.aggregate, meaning(key, AGGREGATES, value)?)?;
+                }
+                (key @ "group", value) => {
+                    ensure!(setting != key, "group takes a name, as in group=meta");
+                    settle(key, &mut family.group, value.into())?;
+                }
+                pair @ ("codec" | "block" | "bloom" | "in-memory", _) => {
+                    storage_settings.push(pair)
+                }
+                _ => rules.push(gc_syntax::parse(setting)?),
+            }
+        }
+        family.gc_rule = gc_syntax::join(rules, GcRule::Union);
+
+        for (key, value) in storage_settings {
+            let group = family.group.clone().unwrap_or_else(|| name.into());
+            self.storage.entry(group).or_default().set(key, value)?;
+        }
+        self.schema.families.insert(name.into(), family);
+        Ok(())
+    }
+}
+
+/// What has been said so far about one locality group.
+#[derive(Default)]
+struct Storage {
+    codec: Option<Codec>,
+    block_bytes: Option<usize>,
+    bloom_filter: Option<bool>,
+    in_memory: Option<bool>,
+}
+
+impl Storage {
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        match key {
+            "codec" => settle(key, &mut self.codec, meaning(key, CODECS, value)?),
+            "block" => settle(key, &mut self.block_bytes, input::size(value)?.try_into()?),
+            "bloom" => settle(key, &mut self.bloom_filter, meaning(key, SWITCHES, value)?),
+            _ => settle(key, &mut self.in_memory, meaning(key, SWITCHES, value)?),
+        }
+    }
+
+    fn or_defaults(&self) -> LocalityGroup {
+        let usual = LocalityGroup::default();
+        LocalityGroup {
+            codec: self.codec.unwrap_or(usual.codec),
+            block_bytes: self.block_bytes.unwrap_or(usual.block_bytes),
+            bloom_filter: self.bloom_filter.unwrap_or(usual.bloom_filter),
+            in_memory: self.in_memory.unwrap_or(usual.in_memory),
+        }
+    }
+}
+
+fn settle<T: PartialEq>(key: &str, slot: &mut Option<T>, value: T) -> Result<()> {
+    ensure!(slot.as_ref().is_none_or(|old| *old == value), "{key} contradicts an earlier {key}");
+    *slot = Some(value);
+    Ok(())
+}
+
+fn meaning<T: Copy>(key: &str, choices: &[(&str, T)], text: &str) -> Result<T> {
+    let choice = choices.iter().find(|(word, _)| *word == text);
+    choice.map(|(_, value)| *value).with_context(|| {
+        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+        format!("{key} takes one of {}", words.join(", "))
+    })
+}
+
+fn word<T: PartialEq>(choices: &[(&'static str, T)], value: T) -> &'static str {
+    choices.iter().find(|(_, choice)| *choice == value).expect("every value has a word").0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn schema(families: &[&str]) -> Result<Schema> {
+        parse(&families.iter().map(|&text| text.into()).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn storage_settings_belong_to_the_group() {
+        let schema =
+            schema(&["a:in-memory,group=g", "b:group=g,codec=zstd", "c:block=1KiB"]).unwrap();
+        let usual = LocalityGroup::default();
+        assert_eq!(
+            schema.groups["g"],
+            LocalityGroup { in_memory: true, codec: Codec::Zstd, ..usual }
+        );
+        assert_eq!(schema.groups["c"], LocalityGroup { block_bytes: 1024, ..usual });
+        assert_eq!(parse(&show(&schema).collect::<Vec<_>>()).unwrap(), schema);
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        for (families, cause) in [
+            (&["f", "f:versions=1"][..], "named twice"),
+            (&["f", "versions=3"], "follow a name and a colon"),
+            (&["f:verions=3"], "unknown setting \"verions=3\""),
+            (&["f:versions=0"], "at least 1 version"),
+            (&["f:codec=gzip"], "one of auto, none, lz4, zstd"),
+            (&["f:block=1GB"], "a block takes"),
+            (&["f:group"], "takes a name"),
+            (&["f:aggregate=sum,aggregate=min"], "contradicts"),
+            (&["f:bloom=off", "g:group=f,bloom=on"], "contradicts"),
+            (&[":versions=1"], "a family name takes"),
+        ] {
+            let message = format!("{:#}", schema(families).unwrap_err());
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

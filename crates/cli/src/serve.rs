@@ -1,0 +1,169 @@
+//! `ebla serve`: a whole database on a local folder.
+//!
+//! The address is checked and bound before the folder is touched, so a refused start creates
+//! nothing. A client that connects during recovery waits in the listener's queue.
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use ebla::{Client, DEFAULT_INSTANCE, DEFAULT_PROJECT, DailyWindow, Options};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
+
+use crate::input;
+use crate::output::Escaped;
+use crate::target::DEFAULT_ADDRESS;
+
+/// Serve a folder to Bigtable clients, until SIGTERM or Ctrl-C
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ebla serve
+  ebla serve --data /var/lib/ebla --memory 4GiB --compaction-rate 100MB --off-peak 01:00-05:00
+  ebla serve --data scratch --listen 127.0.0.1:0")]
+pub(crate) struct Serve {
+    /// The database's folder; it is created if missing
+    #[arg(long, value_name = "DIR", default_value = "ebla-data")]
+    data: PathBuf,
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, value_parser = address)]
+    listen: SocketAddr,
+    /// Allow an address other than loopback: whoever reaches it can read and delete everything
+    #[arg(long)]
+    allow_anonymous: bool,
+    /// The budget for memtables, caches, indexes and requests [default: follows the machine]
+    #[arg(long, value_name = "SIZE", value_parser = input::size)]
+    memory: Option<u64>,
+    /// Split a tablet once it is larger than this [default: 200MB]
+    #[arg(long, value_name = "SIZE", value_parser = input::size)]
+    tablet_size: Option<u64>,
+    /// The most that compactions write in a second [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = rate)]
+    compaction_rate: Option<u64>,
+    /// Start automatic major compactions only in this daily window, in UTC
+    #[arg(long, value_name = "HH:MM-HH:MM")]
+    off_peak: Option<DailyWindow>,
+}
+
+impl Serve {
+    pub(crate) async fn run(self) -> Result<()> {
+        check_exposure(self.listen, self.allow_anonymous)?;
+        let listener = TcpListener::bind(self.listen).await;
+        let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
+        let mut stops = StopSignals::watch().context("cannot watch for signals")?;
+
+        let (stop, stopping) = oneshot::channel();
+        let interruptions = async {
+            stops.next().await;
+            _ = stop.send(());
+            stops.next().await;
+        };
+        tokio::select! {
+            outcome = self.serve(listener, stopping) => outcome,
+            () = interruptions => bail!("stopped at once; the next start replays the commit log"),
+        }
+    }
+
+    async fn serve(&self, listener: TcpListener, stopping: oneshot::Receiver<()>) -> Result<()> {
+        let address = listener.local_addr()?;
+        let options = self.options();
+        let config = ebla_grpc::Config { request_bytes: options.request_bytes() };
+        let client = Client::open_with(&self.data, options).await?;
+        // A server outlives whoever was reading its output.
+        _ = io::stdout().write_all(self.greeting(address).as_bytes());
+
+        // A task of its own, so that connections are accepted on the threads that serve them.
+        let shutdown = async { _ = stopping.await };
+        let served =
+            tokio::spawn(ebla_grpc::serve(listener, client.service(), config, shutdown)).await;
+        client.close().await?;
+        served?.context("cannot serve")
+    }
+
+    fn options(&self) -> Options {
+        let defaults = Options::default();
+        Options {
+            memory_bytes: self.memory.unwrap_or(defaults.memory_bytes),
+            tablet_bytes: self.tablet_size.unwrap_or(defaults.tablet_bytes),
+            compaction_bytes_per_second: self.compaction_rate,
+            off_peak: self.off_peak,
+        }
+    }
+
+    fn greeting(&self, address: SocketAddr) -> String {
+        let folder = Escaped::data(self.data.as_os_str().as_encoded_bytes());
+        let mut reachable = address;
+        if address.ip().is_unspecified() {
+            reachable.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        format!(
+            "Ebla is serving {folder} on {address}. To connect:\n  \
+             export BIGTABLE_EMULATOR_HOST={reachable}\n  \
+             ebla tables\n  \
+             cbt -project {DEFAULT_PROJECT} -instance {DEFAULT_INSTANCE} ls\n"
+        )
+    }
+}
+
+/// Resolves a name to one address, so that a port in use is an error and not a fallback. IPv4
+/// comes first, since every client tries it.
+fn address(text: &str) -> Result<SocketAddr> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.with_context(|| format!("expected a known host and a port, such as {DEFAULT_ADDRESS}"))
+}
+
+fn rate(text: &str) -> Result<u64> {
+    input::size(text.strip_suffix("/s").unwrap_or(text))
+}
+
+fn check_exposure(address: SocketAddr, allow_anonymous: bool) -> Result<()> {
+    ensure!(
+        allow_anonymous || address.ip().to_canonical().is_loopback(),
+        "{address} is not a loopback address, and whoever reaches it could read and delete every \
+         table; to accept that, add --allow-anonymous"
+    );
+    Ok(())
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn watch() -> io::Result<Self> {
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_needs_no_consent() {
+        for (text, is_loopback) in [
+            ("127.0.0.1:1", true),
+            ("127.8.9.1:1", true),
+            ("[::1]:1", true),
+            ("[::ffff:127.0.0.1]:1", true),
+            ("0.0.0.0:1", false),
+            ("[::]:1", false),
+            ("192.0.2.1:1", false),
+        ] {
+            let address = text.parse().unwrap();
+            assert_eq!(check_exposure(address, false).is_ok(), is_loopback, "{text}");
+            assert!(check_exposure(address, true).is_ok());
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The client commands, and what they say to bad input.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::process::Stdio;
+
+use ebla::{Client, Family, Granularity, Schema};
+use tempfile::TempDir;
+
+use crate::harness::{Outcome, Server, ebla, serve};
+
+/// A server with the table `t`, of the families `f`, `g` and the aggregate `hits`.
+fn server() -> (TempDir, Server) {
+    let scratch = tempfile::tempdir().unwrap();
+    let server = Server::start(&mut serve(&scratch.path().join("data"), ""));
+    server.ebla("create t f:versions=2 g hits:aggregate=sum --split h").succeeds();
+    (scratch, server)
+}
+
+/// Runs each `$ command` of `script`, and expects the lines below it, with spaces for tabs.
+#[track_caller]
+fn session(server: &Server, script: &str) {
+    for step in script.split("$ ").skip(1) {
+        let mut lines = step.trim().lines().map(str::trim);
+        let command = lines.next().unwrap();
+        let printed = server.ebla(command).succeeds();
+        let expected: String = lines.map(|line| line.replace(' ', "\t") + "\n").collect();
+        assert_eq!(printed, expected, "{command}");
+    }
+}
+
+#[test]
+fn cells_are_written_read_and_deleted() {
+    let (_scratch, server) = server();
+    let script = "
+        $ put t r f:q collected --timestamp 1
+        $ put t r f:q old --timestamp 2
+        $ put t r f:q new --timestamp 20060815
+        $ put t r g: -1 --timestamp 3
+        $ put t r g:a:b colon --timestamp 4
+        $ put t r hits:n 7 --add
+        $ put t r hits:n -2 --add
+        $ compact t
+        $ get t r
+        r f:q 20060815 new
+        r f:q 2 old
+        r g: 3 -1
+        r g:a:b 4 colon
+        r hits:n 0 5
+        $ get t r g: f:q f --versions 1
+        r f:q 20060815 new
+        r g: 3 -1
+        $ delete t r f:q --timestamp 20060815
+        $ delete t r g:
+        $ delete t r hits
+        $ get t r
+        r f:q 2 old
+        r g:a:b 4 colon
+        $ delete t r
+        $ get t r
+        $ delete t --drop-table
+        $ tables";
+    session(&server, script);
+}
+
+#[test]
+fn scans_keep_to_their_options() {
+    let (_scratch, server) = server();
+    for (key, column) in [("a", "f:"), ("h", "f:"), ("h", "g:"), ("ha", "f:"), ("z", "f:")] {
+        server.ebla(&format!("put t {key} {column} v --timestamp 1")).succeeds();
+    }
+    for (options, keys) in [
+        ("", "a h ha z"),
+        ("g", "h"),
+        ("--prefix h", "h ha"),
+        ("--start h --end z", "h ha"),
+        ("--start h --end z --reverse", "ha h"),
+        ("--prefix h --start h0", "ha"),
+        ("--prefix a --start h", ""),
+        ("--reverse --limit 2", "z ha"),
+    ] {
+        let printed = server.ebla(&format!("scan t --keys-only {options}")).succeeds();
+        assert_eq!(printed.lines().collect::<Vec<_>>().join(" "), keys, "{options}");
+    }
+    session(&server, "$ scan t --start b --limit 1 \n h f: 1 v \n h g: 1 v");
+}
+
+#[test]
+fn a_schema_is_listed_as_it_was_created() {
+    let (_scratch, server) = server();
+    let families = [
+        "a:versions=9 or (versions=1 and age=30d),group=meta,in-memory",
+        "b:aggregate=max,group=meta,in-memory",
+        "c:codec=zstd,block=65536,bloom=off",
+    ];
+    server.ebla("create rich").args(families).succeeds();
+    assert_eq!(server.ebla("tables").succeeds(), "rich\nt\n");
+    let listed = server.ebla("tables --long").succeeds();
+    assert_eq!(listed.lines().next().unwrap(), format!("rich\t{}", families.join("\t")));
+}
+
+#[test]
+fn any_bytes_go_in_and_come_out_escaped_or_raw() {
+    let (scratch, server) = server();
+    let script = r"
+        $ put t \xff\n f:\t \x1b[2Jgröße --escaped --timestamp 1
+        $ put t C:\new f: \x00 --timestamp 1
+        $ scan t
+        C:\\new f: 1 \\x00
+        \xff\n f:\t 1 \x1b[2Jgröße
+        $ get t C:\\new -e
+        C:\\new f: 1 \\x00";
+    session(&server, script);
+
+    let (path, bytes) = (scratch.path().join("value"), Vec::from_iter(0..=255));
+    fs::write(&path, &bytes).unwrap();
+    server.ebla("put t file f:q older --timestamp 1").succeeds();
+    server.ebla("put t file f:q --file").arg(&path).succeeds();
+    server.ebla("put t stdin f:q --file -").stdin(File::open(&path).unwrap()).succeeds();
+    for row in ["file", "stdin"] {
+        assert_eq!(server.ebla(&format!("get t {row} f:q --raw")).output().unwrap().stdout, bytes);
+    }
+}
+
+#[tokio::test]
+async fn a_version_is_deleted_from_a_table_of_milliseconds() {
+    let (_scratch, server) = server();
+    let schema = Schema { granularity: Granularity::Millis, ..Schema::default() };
+    let client = Client::connect(&server.address).await.unwrap();
+    client.create_table("ms", schema.with_family("f", Family::default())).await.unwrap();
+    let script = "
+        $ put ms r f: one --timestamp 1000
+        $ put ms r f: two --timestamp 2000
+        $ delete ms r f: --timestamp 1000
+        $ get ms r
+        r f: 2000 two";
+    session(&server, script);
+    server.ebla("put ms r f: v --timestamp 20060815").fails("multiples of 1000");
+}
+
+#[test]
+fn options_stand_anywhere_and_beat_the_environment() {
+    let (_scratch, server) = server();
+    let address = server.address.as_str();
+    ebla(&format!("--project p create --server {address} other f --instance i"))
+        .envs([("EBLA_SERVER", "unused"), ("EBLA_PROJECT", "unused")])
+        .succeeds();
+    let in_other = [("EBLA_PROJECT", "p"), ("EBLA_INSTANCE", "i")];
+    let listed =
+        server.ebla("tables").envs(in_other).env("BIGTABLE_EMULATOR_HOST", "unused").succeeds();
+    assert_eq!(listed, "other\n");
+    let fallback = [("EBLA_SERVER", ""), ("BIGTABLE_EMULATOR_HOST", address)];
+    assert_eq!(ebla("tables").envs(fallback).succeeds(), "t\n");
+}
+
+#[test]
+fn a_closed_pipe_ends_a_scan_quietly() {
+    let (_scratch, server) = server();
+    for row in 0..5 {
+        server.ebla(&format!("put t {row} f: {}", "v".repeat(100_000))).succeeds();
+    }
+    let mut scan =
+        server.ebla("scan t").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    scan.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let output = scan.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+fn bad_input_gets_one_line_and_changes_nothing() {
+    let (scratch, server) = server();
+    server.ebla("put t r f:q v").succeeds();
+    let state = || ["tables --long", "scan t"].map(|line| server.ebla(line).succeeds());
+    let before = state();
+    for (line, cause) in [
+        ("scna t", "'scan'"),
+        ("create u", "<FAMILY>"),
+        ("create t f", "already exists"),
+        ("create a/b f", "table id \"a/b\""),
+        ("create u f:versions=many", "\"many\""),
+        ("create u f:age=0s", "at least 1 ms"),
+        ("tables --project a/b", "projects/a/b"),
+        ("put t r f:q", "<VALUE>"),
+        ("put t r f v", "FAMILY:QUALIFIER"),
+        ("put t r typo:q v", "\"typo\""),
+        ("put t r \x1b[2J v", r"\x1b[2J"),
+        ("put absent r f:q v", "absent"),
+        ("put t r f:q v --timestamp -1", "--timestamp"),
+        ("put t r f:q v --timestamp today", "--timestamp"),
+        (r"put t r f:q \q --escaped", "bad escape"),
+        ("put t r f:q --file absent", "\"absent\""),
+        ("put t r f:q --file /dev/zero", "100 MiB"),
+        ("put t r f:q 1 --add", "not an aggregate"),
+        ("put t r hits:q one --add", "\"one\""),
+        ("put t r hits:q 1", "aggregate"),
+        ("get absent r", "absent"),
+        ("get t r typo", "\"typo\""),
+        ("get t r f --raw", "one column"),
+        ("get t absent f:q --raw", "nothing found"),
+        ("scan t --start z --end a", "--start must be below --end"),
+        ("scan t --limit 0", "--limit"),
+        ("delete t", "name a row"),
+        ("delete t r --drop-table", "--drop-table"),
+        ("delete t r --timestamp 1", "<COLUMN>"),
+        ("delete t r f --timestamp 1", "one column"),
+        ("compact absent", "absent"),
+    ] {
+        server.ebla(line).current_dir(&scratch).fails(cause);
+    }
+    // What an unset shell variable leaves behind.
+    server.ebla("delete t").arg("").fails("non-empty");
+    server.ebla("delete t r").arg("").fails("family's name");
+    assert_eq!(state(), before);
+}
+
+#[test]
+fn a_missing_server_is_named() {
+    // Bound but not listening, so nothing else can be at this port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    ebla("tables --server").arg(&address).fails(&address);
+}
+
+#[test]
+fn bench_reports_each_workload_and_leaves_no_table() {
+    let (_scratch, server) = server();
+    let report = server.ebla("bench scan --rows 200 --seconds 0.1").succeeds();
+    assert!(report.contains("\nload ") && report.contains("\nscan "), "{report}");
+    assert_eq!(server.ebla("tables").succeeds(), "t\n");
+}
