@@ -129,3 +129,30 @@ pub fn read(trailers: &HeaderMap) -> Option<Result<()>> {
         details: details.unwrap_or_default().details,
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn through_trailers(error: &Error) -> Error {
+        let mut trailers = HeaderMap::new();
+        write(&mut trailers, Err(error));
+        read(&trailers).unwrap().unwrap_err()
+    }
+
+    #[test]
+    fn an_error_keeps_its_kind_text_and_row() {
+        let errors = CODES.map(|(kind, _)| Error::new(kind, "100% größe"));
+        for error in errors.iter().chain([&Error::row_too_large(b"\xff\0key")]) {
+            assert_eq!(through_trailers(error), *error);
+        }
+    }
+
+    #[test]
+    fn a_long_message_keeps_both_ends_and_no_control_characters() {
+        let error = Error::invalid(format!("start\r\n{}end", "ö".repeat(100_000)));
+        let message = through_trailers(&error).to_string();
+        assert!(message.starts_with("start  ö") && message.ends_with("öend"));
+        assert!(message.len() <= MESSAGE_BYTES_MAX + 3);
+    }
+}
