@@ -58,6 +58,11 @@ impl Error {
         Self::new(ErrorKind::InvalidArgument, message)
     }
 
+    /// The database has been closed, or is closing.
+    pub fn closed() -> Self {
+        Self::new(ErrorKind::Unavailable, "the database is closed")
+    }
+
     /// The table has no such family. Google's client tests match the closing words.
     pub fn family_not_found(family: &str) -> Self {
         let message = format!("family {family:?}: Requested column family not found");

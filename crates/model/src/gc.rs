@@ -50,12 +50,18 @@ impl GcRule {
         matches!(self, Self::MaxVersions(_)) || self.members().iter().any(Self::counts_versions)
     }
 
-    /// The shortest age that the rule mentions, if it mentions one.
-    pub fn shortest_age(&self) -> Option<Duration> {
-        match self {
-            Self::MaxAge(age) => Some(*age),
-            _ => self.members().iter().filter_map(Self::shortest_age).min(),
+    /// Whether the rule can collect a version merely because time passes.
+    pub fn has_age(&self) -> bool {
+        matches!(self, Self::MaxAge(_)) || self.members().iter().any(Self::has_age)
+    }
+
+    /// The first time after `now` at which the version `timestamp` passes an age of the rule.
+    pub fn next_expiry(&self, timestamp: Timestamp, now: Timestamp) -> Option<Timestamp> {
+        if let Self::MaxAge(age) = self {
+            let age = Timestamp::try_from(age.as_micros() + 1).ok()?;
+            return timestamp.checked_add(age).filter(|&expiry| expiry > now);
         }
+        self.members().iter().filter_map(|rule| rule.next_expiry(timestamp, now)).min()
     }
 
     fn members(&self) -> &[Self] {

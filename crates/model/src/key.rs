@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::error::require;
-use crate::limits::ROW_KEY_BYTES_MAX;
+use crate::limits::{INITIAL_SPLITS_MAX, ROW_KEY_BYTES_MAX};
 
 /// Anything that can be a key, a qualifier or a value. Borrowed data is copied; owned data is not.
 pub trait IntoBytes {
@@ -192,6 +192,23 @@ impl KeyRange {
         let below = self.split_at(&hole.start).0;
         let above = hole.end.as_ref().map(|end| self.split_at(end).1);
         [Some(below), above].into_iter().flatten().filter(|part| !part.is_empty())
+    }
+
+    /// Cuts the whole key space so that a range begins at each of `splits`, in any order.
+    pub fn partition(mut splits: Vec<Bytes>) -> Result<Vec<Self>> {
+        require!(
+            splits.len() <= INITIAL_SPLITS_MAX,
+            "{} splits are past the limit of {INITIAL_SPLITS_MAX}",
+            splits.len()
+        );
+        splits.iter().try_for_each(|key| check_row_key(key))?;
+        splits.sort_unstable();
+        splits.dedup();
+        // Copies, since a key may be a slice of a whole request, and a tablet keeps its range.
+        let keys: Vec<_> = splits.iter().map(|key| Bytes::copy_from_slice(key)).collect();
+        let starts = [Bytes::new()].into_iter().chain(keys.clone());
+        let ends = keys.into_iter().map(Some).chain([None]);
+        Ok(starts.zip(ends).map(|(start, end)| Self { start, end }).collect())
     }
 
     /// The union of `ranges`, as ranges that ascend, hold a key each and do not touch.

@@ -1,1 +1,32 @@
-//! Ebla's storage engine: commit log, memtables, SSTables and compaction.
+//! Ebla's storage engine: the commit log, memtables, SSTables and compaction.
+//!
+//! A [`Tablet`] is a stack of immutable layers under one memtable. A [`Writer`] adds to the top, a
+//! [`Scan`] merges them all, and compactions replace several by one. The tablets of a server share
+//! an [`Engine`]. The crate knows nothing of table names, routing, scheduling or the network.
+
+mod budget;
+mod compact;
+mod engine;
+mod format;
+mod gc;
+mod ids;
+mod layout;
+mod log;
+mod memtable;
+mod pacer;
+mod read;
+mod sstable;
+mod tablet;
+mod write;
+
+pub use budget::Budget;
+pub use engine::{Engine, EngineConfig};
+pub use ids::{Lsn, SchemaVersion, TableId, TabletId};
+pub use layout::Layout;
+pub use log::record::Record;
+pub use log::replay::Replay;
+pub use read::scan::{Reliance, Scan, ScanPosition};
+pub use tablet::load::{Loaded, delete_manifests, load};
+pub use tablet::status::TabletStatus;
+pub use tablet::{Outcome, Tablet};
+pub use write::writer::Writer;

@@ -1,0 +1,155 @@
+//! Writes: find the tablet, check the request against its schema, apply it, wait for the log.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebla_model::{
+    ConditionalMutation, Context, Error, ErrorKind, ModifyRule, Result, Row, RowMutation, TableName,
+};
+use ebla_tablet::{Engine, Layout, Lsn, ScanPosition, Tablet, Writer};
+
+use crate::server::Server;
+use crate::table::Table;
+
+/// The log failed after a write had been queued, and may yet commit it.
+pub(crate) fn outcome_unknown(fault: Error) -> Error {
+    Error::new(ErrorKind::Unknown, format!("the write may or may not take effect: {fault}"))
+}
+
+/// One request's writes to one table.
+pub(crate) struct Write<'a> {
+    engine: &'a Engine,
+    table: Arc<Table>,
+    context: &'a Context,
+}
+
+impl<'a> Write<'a> {
+    #[inline]
+    pub(crate) fn new(server: &'a Server, table: &TableName, context: &'a Context) -> Result<Self> {
+        Ok(Self { engine: &server.engine, table: server.table(table)?, context })
+    }
+
+    /// Runs `act` on the tablet that holds `key`, and reveals its outcome once all that it saw and
+    /// wrote is durable.
+    #[inline]
+    async fn on_row<T>(
+        &self,
+        key: &[u8],
+        act: impl AsyncFnOnce(&mut Writer<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (outcome, reached) = loop {
+            let tablet = self.table.locate(ScanPosition::From(key))?;
+            if let Some(mut writer) = tablet.writer(self.context).await? {
+                self.table.enabled(writer.layout())?;
+                let outcome = act(&mut writer).await;
+                break (outcome, writer.finish()?);
+            }
+        };
+        self.engine.durable(reached).await.map_err(outcome_unknown)?;
+        outcome
+    }
+
+    pub(crate) async fn mutate_row(&self, request: &RowMutation) -> Result<()> {
+        let mutate = async |writer: &mut Writer<'_>| {
+            request.check(writer.layout().schema(), &self.context.families)?;
+            writer.mutate(&[request]).await.map(drop)
+        };
+        self.on_row(&request.key, mutate).await
+    }
+
+    pub(crate) async fn check_and_mutate(&self, request: &ConditionalMutation) -> Result<bool> {
+        let check_and_mutate = async |writer: &mut Writer<'_>| {
+            request.check(writer.layout().schema(), &self.context.families)?;
+            writer.check_and_mutate(request).await
+        };
+        self.on_row(&request.key, check_and_mutate).await
+    }
+
+    pub(crate) async fn read_modify_write(&self, key: &Bytes, rules: &[ModifyRule]) -> Result<Row> {
+        let modify = async |writer: &mut Writer<'_>| {
+            ModifyRule::check_all(key, rules, writer.layout().schema(), &self.context.families)?;
+            writer.read_modify_write(key, rules).await
+        };
+        self.on_row(key, modify).await
+    }
+
+    /// Queues every tablet's share before it waits for any, so that one sync can serve them all.
+    pub(crate) async fn mutate_rows(&self, batch: Vec<RowMutation>) -> Result<Vec<Result<()>>> {
+        let layout = self.table.layout()?;
+        let mut outcomes =
+            RowMutation::check_batch(&batch, self.table.enabled(&layout)?, &self.context.families)?;
+        let mut pending: Vec<_> =
+            (0..batch.len()).filter(|&index| outcomes[index].is_ok()).collect();
+        let mut reached = Lsn::default();
+        while !pending.is_empty() {
+            let shares = match self.share_out(&batch, &pending) {
+                Ok(shares) => shares,
+                Err(error) => {
+                    pending.iter().for_each(|&index| outcomes[index] = Err(error.clone()));
+                    break;
+                }
+            };
+            pending.clear();
+            for (tablet, indexes) in shares {
+                let entries: Vec<_> = indexes.iter().map(|&index| &batch[index]).collect();
+                let mut done = 0;
+                while done < entries.len() {
+                    match self.apply_some(&tablet, &layout, &entries[done..], &mut reached).await {
+                        Ok(None) => break,
+                        Ok(Some(count)) => done += count,
+                        Err(error) => {
+                            outcomes[indexes[done]] = Err(error);
+                            done += 1;
+                        }
+                    }
+                }
+                pending.extend(&indexes[done..]);
+            }
+        }
+        // Freed while it is still in the processor's cache, for the next request to use.
+        drop(batch);
+        if let Err(fault) = self.engine.durable(reached).await {
+            let unknown = Err(outcome_unknown(fault));
+            outcomes
+                .iter_mut()
+                .filter(|outcome| outcome.is_ok())
+                .for_each(|outcome| outcome.clone_from(&unknown));
+        }
+        Ok(outcomes)
+    }
+
+    /// The entries at `indexes`, by tablet. Those of one row keep their order.
+    fn share_out(
+        &self,
+        batch: &[RowMutation],
+        indexes: &[usize],
+    ) -> Result<Vec<(Arc<Tablet>, Vec<usize>)>> {
+        let routes = self.table.routes()?;
+        let mut routed: Vec<_> =
+            indexes.iter().map(|&index| (routes.index_of(&batch[index].key), index)).collect();
+        routed.sort_unstable();
+        let share = |routed: &[(usize, usize)]| {
+            (routes.tablets[routed[0].0].clone(), routed.iter().map(|&(_, index)| index).collect())
+        };
+        Ok(routed.chunk_by(|a, b| a.0 == b.0).map(share).collect())
+    }
+
+    /// Applies some of `entries`, which have passed the checks of `checked`, and returns how many.
+    /// `None` if the tablet has moved. An error is the first entry's.
+    async fn apply_some(
+        &self,
+        tablet: &Tablet,
+        checked: &Layout,
+        mut entries: &[&RowMutation],
+        reached: &mut Lsn,
+    ) -> Result<Option<usize>> {
+        let Some(mut writer) = tablet.writer(self.context).await? else { return Ok(None) };
+        if writer.layout().version() != checked.version() {
+            entries = &entries[..1];
+            entries[0].check(self.table.enabled(writer.layout())?, &self.context.families)?;
+        }
+        let outcome = writer.mutate(entries).await;
+        *reached = writer.finish()?.max(*reached);
+        outcome.map(Some)
+    }
+}

@@ -1,0 +1,82 @@
+//! The operating system's clocks, and tokio's threads.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
+
+use ebla_model::Timestamp;
+use tokio::runtime::{self, Handle};
+
+use crate::{Runtime, Task};
+
+static PARALLELISM: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+
+/// Threads of our own, so that a compaction never sits in front of a request, whatever kind of
+/// runtime the caller has. The spare ones keep flushes moving while every processor compacts.
+static BACKGROUND: LazyLock<runtime::Runtime> = LazyLock::new(|| {
+    runtime::Builder::new_multi_thread()
+        .worker_threads(*PARALLELISM + 2)
+        .max_blocking_threads(64)
+        .thread_name("ebla-background")
+        .enable_time()
+        .build()
+        .expect("the system lets a process start a few threads")
+});
+
+/// The real [`Runtime`].
+pub struct System {
+    requests: Handle,
+}
+
+impl System {
+    /// Serves requests on the tokio runtime that the caller is in.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn current() -> Self {
+        Self { requests: Handle::current() }
+    }
+}
+
+impl Runtime for System {
+    fn wall_time(&self) -> Timestamp {
+        let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        elapsed.as_micros().try_into().unwrap_or(Timestamp::MAX)
+    }
+
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn sleep(&self, duration: Duration) -> Task {
+        let _timers = BACKGROUND.enter();
+        Box::pin(tokio::time::sleep(duration))
+    }
+
+    fn yield_now(&self) -> Task {
+        Box::pin(tokio::task::yield_now())
+    }
+
+    fn random(&self) -> u64 {
+        // The standard library keys this hash from the operating system, anew for each call.
+        RandomState::new().hash_one(())
+    }
+
+    fn parallelism(&self) -> usize {
+        *PARALLELISM
+    }
+
+    fn spawn(&self, task: Task) {
+        self.requests.spawn(task);
+    }
+
+    fn spawn_background(&self, task: Task) {
+        BACKGROUND.spawn(task);
+    }
+
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        BACKGROUND.spawn_blocking(job);
+    }
+}

@@ -1,0 +1,219 @@
+//! A database's folder on a [`Disk`].
+//!
+//! Invariant: nothing is changed in the folder except under its lock, which is the only fence that
+//! one machine needs. Each call that changes it holds the lock until it returns.
+
+mod claim;
+mod upload;
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebla_model::{Error, ErrorKind, Reply, Result};
+use ebla_runtime::Runtime;
+use parking_lot::RwLock;
+use quick_cache::sync::Cache;
+
+use crate::{
+    ALIGNMENT, Access, AlignedBuffer, Directory, Disk, File, FolderLock, Objects, Upload, damaged,
+    io_error,
+};
+
+/// Two caches of this many leave most of a common limit of 1,024 descriptors to connections.
+const OPEN_FILES_MAX: usize = 160;
+/// Marks an object that is still being written.
+const UNFINISHED: &str = ".tmp";
+
+/// A locked folder that holds a database. Clones share the lock.
+#[derive(Clone)]
+pub struct Folder(Arc<Shared>);
+
+struct Shared {
+    runtime: Arc<dyn Runtime>,
+    disk: Arc<dyn Disk>,
+    lock: RwLock<Option<FolderLock>>,
+    random_files: Cache<String, Arc<dyn File>>,
+    streaming_files: Cache<String, Arc<dyn File>>,
+}
+
+impl Folder {
+    /// Locks the folder, and makes it a database if it is missing or empty.
+    pub async fn open(runtime: Arc<dyn Runtime>, disk: Arc<dyn Disk>) -> Result<Self> {
+        let lock = claim::lock(&*runtime, &disk).await?;
+        let folder = Self(Arc::new(Shared {
+            runtime,
+            disk,
+            lock: RwLock::new(Some(lock)),
+            random_files: Cache::new(OPEN_FILES_MAX),
+            streaming_files: Cache::new(OPEN_FILES_MAX),
+        }));
+        folder.with_disk(claim::prepare).await?;
+        Ok(folder)
+    }
+
+    /// Runs a job that blocks on the disk, unless the folder has been unlocked.
+    pub async fn with_disk<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&dyn Disk) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let shared = self.0.clone();
+        let locked_job = move || match &*shared.lock.read() {
+            Some(_) => job(&*shared.disk),
+            None => Err(Error::closed()),
+        };
+        self.0.runtime.blocking(locked_job).await?
+    }
+
+    /// Waits for calls in progress, refuses later ones, and lets another process have the folder.
+    pub fn unlock(&self) {
+        *self.0.lock.write() = None;
+        self.0.random_files.clear();
+        self.0.streaming_files.clear();
+    }
+}
+
+impl Shared {
+    fn open_files(&self, access: Access) -> &Cache<String, Arc<dyn File>> {
+        match access {
+            Access::Random => &self.random_files,
+            Access::Streaming => &self.streaming_files,
+        }
+    }
+
+    fn read_span(&self, name: &str, span: Range<u64>, access: Access) -> io::Result<Bytes> {
+        let file =
+            self.open_files(access).get_or_insert_with(name, || self.disk.open(name, access))?;
+        let length = span_length(&span);
+        let (bytes, skipped, read) = match access {
+            Access::Random => {
+                let mut buffer = vec![0; length];
+                let read = file.read_at(&mut buffer, span.start)?;
+                (Bytes::from(buffer), 0, read)
+            }
+            Access::Streaming => {
+                let skipped = span_length(&(0..span.start % ALIGNMENT as u64));
+                let mut buffer = AlignedBuffer::zeroed(skipped + length);
+                let read = file.read_at(&mut buffer, span.start - skipped as u64)?;
+                (buffer.freeze(), skipped, read)
+            }
+        };
+        if read < skipped + length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(bytes.slice(skipped..skipped + length))
+    }
+
+    /// A span that the operating system has in memory costs less than a trip to another thread.
+    fn read_span_without_blocking(&self, name: &str, span: &Range<u64>) -> Option<Bytes> {
+        let file = self.random_files.get(name)?;
+        let mut buffer = vec![0; span_length(span)];
+        file.read_without_blocking(&mut buffer, span.start).then(|| buffer.into())
+    }
+}
+
+fn span_length(span: &Range<u64>) -> usize {
+    usize::try_from(span.end - span.start).expect("a span fits in memory")
+}
+
+fn directory_of(name: &str) -> &str {
+    name.split_once('/').map_or("", |(directory, _)| directory)
+}
+
+fn read_whole(disk: &dyn Disk, name: &str) -> Result<Bytes> {
+    let read = || {
+        let file = disk.open(name, Access::Random)?;
+        let mut bytes = vec![0; span_length(&(0..file.size()?))];
+        file.read_at(&mut bytes, 0)?;
+        Ok(bytes.into())
+    };
+    read().map_err(|cause| io_error(disk, "read", name, &cause))
+}
+
+fn write_whole(disk: &dyn Disk, name: &str, body: &[u8]) -> Result<()> {
+    let unfinished = format!("{name}{UNFINISHED}");
+    let write = || {
+        let file = disk.create(&unfinished, Access::Random)?;
+        file.write_at(body, 0)?;
+        file.sync()
+    };
+    if let Err(cause) = write() {
+        _ = disk.remove(&unfinished);
+        return Err(io_error(disk, "write", name, &cause));
+    }
+    let publish = disk.rename(&unfinished, name);
+    publish.and_then(|()| disk.sync_directory(directory_of(name))).map_err(|cause| {
+        Error::new(ErrorKind::Unknown, io_error(disk, "write", name, &cause).message())
+    })
+}
+
+impl Objects for Folder {
+    fn create<'a>(&'a self, name: &'a str, body: Bytes) -> Reply<'a, ()> {
+        let name = name.to_owned();
+        Box::pin(self.with_disk(move |disk| write_whole(disk, &name, &body)))
+    }
+
+    fn upload<'a>(&'a self, name: &'a str) -> Reply<'a, Box<dyn Upload>> {
+        Box::pin(upload::begin(self, name))
+    }
+
+    fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Bytes> {
+        let name = name.to_owned();
+        Box::pin(self.with_disk(move |disk| read_whole(disk, &name)))
+    }
+
+    fn read_span<'a>(
+        &'a self,
+        name: &'a str,
+        span: Range<u64>,
+        access: Access,
+    ) -> Reply<'a, Bytes> {
+        Box::pin(async move {
+            if access == Access::Random
+                && let Some(bytes) = self.0.read_span_without_blocking(name, &span)
+            {
+                return Ok(bytes);
+            }
+            let (shared, name) = (self.0.clone(), name.to_owned());
+            self.with_disk(move |disk| {
+                shared.read_span(&name, span, access).map_err(|cause| match cause.kind() {
+                    io::ErrorKind::NotFound => damaged(&name, "it is missing"),
+                    io::ErrorKind::UnexpectedEof => damaged(&name, "it is cut short"),
+                    _ => io_error(disk, "read", &name, &cause),
+                })
+            })
+            .await
+        })
+    }
+
+    fn list(&self, directory: Directory) -> Reply<'_, Vec<String>> {
+        let name = directory.name();
+        Box::pin(self.with_disk(move |disk| {
+            disk.list(name).map_err(|cause| io_error(disk, "list", name, &cause))
+        }))
+    }
+
+    fn delete(&self, names: Vec<String>) -> Reply<'_, ()> {
+        for name in &names {
+            // An open descriptor would keep the space in use.
+            self.0.random_files.remove(name);
+            self.0.streaming_files.remove(name);
+        }
+        Box::pin(self.with_disk(move |disk| {
+            names.iter().try_for_each(|name| match disk.remove(name) {
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    Err(io_error(disk, "remove", name, &cause))
+                }
+                _ => Ok(()),
+            })
+        }))
+    }
+
+    fn sync(&self, directory: Directory) -> Reply<'_, ()> {
+        let name = directory.name();
+        Box::pin(self.with_disk(move |disk| {
+            disk.sync_directory(name).map_err(|cause| io_error(disk, "sync", name, &cause))
+        }))
+    }
+}

@@ -1,0 +1,107 @@
+//! Storage as the engine sees it.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use ebla_model::Reply;
+
+/// The directories of a store. An object's name is `directory/file`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Directory {
+    /// Segments of the commit log.
+    Log,
+    /// Each table's name and schema.
+    Schemas,
+    /// Each tablet's range, redo point and files.
+    Manifests,
+    /// The data.
+    SsTables,
+}
+
+impl Directory {
+    pub(crate) const ALL: [Self; 4] = [Self::Log, Self::Schemas, Self::Manifests, Self::SsTables];
+
+    /// The directory's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Log => "log",
+            Self::Schemas => "schemas",
+            Self::Manifests => "manifests",
+            Self::SsTables => "sstables",
+        }
+    }
+
+    /// The name of the object that `numbers` identify in this directory. Names sort as they do.
+    pub fn object<const N: usize>(self, numbers: [u64; N]) -> String {
+        let stem = numbers.map(|number| format!("{number:016x}")).join("-");
+        format!("{}/{stem}.{}", self.name(), self.extension())
+    }
+
+    /// The numbers of those `names` that [`Self::object`] could have made, in order. Other files,
+    /// such as a file manager leaves, are passed over.
+    pub fn parse<const N: usize>(self, names: &[String]) -> Vec<[u64; N]> {
+        let parse = |name: &String| {
+            let stem = name.split(['/', '.']).nth(1)?;
+            let numbers = stem.split('-').map(|number| u64::from_str_radix(number, 16).ok());
+            let numbers = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+            (self.object(numbers) == *name).then_some(numbers)
+        };
+        let mut objects: Vec<_> = names.iter().filter_map(parse).collect();
+        objects.sort_unstable();
+        objects
+    }
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Log => "log",
+            Self::Schemas => "schema",
+            Self::Manifests => "manifest",
+            Self::SsTables => "sst",
+        }
+    }
+}
+
+/// How bytes will be used, so that a store can cache the right ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Small pieces here and there, which may be wanted again.
+    Random,
+    /// Large pieces, once. On a disk this is direct I/O, so all must be aligned.
+    Streaming,
+}
+
+/// Immutable, named objects. A name is never used for two different bodies.
+pub trait Objects: Send + Sync {
+    /// Stores a small object, whole or not at all, and durably.
+    ///
+    /// After an error of kind `Unknown` the object may or may not exist; after any other, it does
+    /// not.
+    fn create<'a>(&'a self, name: &'a str, body: Bytes) -> Reply<'a, ()>;
+
+    /// Begins a large object. Until it is finished, a part of it may be visible.
+    fn upload<'a>(&'a self, name: &'a str) -> Reply<'a, Box<dyn Upload>>;
+
+    /// A whole object.
+    fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Bytes>;
+
+    /// A span of an object. One that is missing or too short is reported as damaged.
+    fn read_span<'a>(&'a self, name: &'a str, span: Range<u64>, access: Access)
+    -> Reply<'a, Bytes>;
+
+    /// The names of the objects in a directory.
+    fn list(&self, directory: Directory) -> Reply<'_, Vec<String>>;
+
+    /// Removes objects, if they exist. A crash may bring any of them back.
+    fn delete(&self, names: Vec<String>) -> Reply<'_, ()>;
+
+    /// Makes the deletions so far in a directory durable.
+    fn sync(&self, directory: Directory) -> Reply<'_, ()>;
+}
+
+/// A large object on its way into a store.
+pub trait Upload: Send + Sync {
+    /// Appends `bytes`.
+    fn write<'a>(&'a mut self, bytes: &'a [u8]) -> Reply<'a, ()>;
+    /// Makes the object whole and durable.
+    fn finish(self: Box<Self>) -> Reply<'static, ()>;
+}

@@ -1,0 +1,38 @@
+//! Numbers that must not be confused with each other.
+
+use ebla_model::Timestamp;
+use serde::{Deserialize, Serialize};
+
+macro_rules! number {
+    ($(#[$doc:meta] $visibility:vis $name:ident($repr:ty);)+) => {$(
+        #[$doc]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize)]
+        $visibility struct $name($visibility $repr);
+    )+};
+}
+
+number! {
+    /// Names a table for life. It is random, and so never reused.
+    pub TableId(u64);
+    /// Names a tablet for life. The halves of a split get new ones.
+    pub TabletId(u64);
+    /// The position of a record in the commit log, from 1. Zero is before every record.
+    pub Lsn(u64);
+    /// Counts the changes to a table's schema.
+    pub SchemaVersion(u64);
+    /// Names a family within its table. One that is dropped and created again gets a new id.
+    pub(crate) FamilyId(u32);
+    /// Names an SSTable.
+    pub(crate) FileId(u64);
+    /// Counts a tablet's memtables. Where two layers disagree, the later generation wins.
+    pub(crate) Generation(u64);
+}
+
+/// The moment at which a layer of a tablet took its last write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub(crate) generation: Generation,
+    pub(crate) schema: SchemaVersion,
+    pub(crate) time: Timestamp,
+}

@@ -1,0 +1,207 @@
+//! A table's schema as the engine needs it: with ids, locality groups and the history of its rules.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ebla_model::{
+    Aggregate, Error, FamilyName, GcRule, Idempotency, LocalityGroup, Result, Schema, SchemaChange,
+    Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{FamilyId, SchemaVersion};
+
+/// One version of a table's schema.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Definition", into = "Definition")]
+pub struct Layout {
+    definition: Definition,
+    /// In order of name, after [`Layout::TOKENS`]. An index in here is a family's *position*.
+    pub(crate) families: Vec<FamilyLayout>,
+    positions_by_id: Vec<(FamilyId, usize)>,
+    pub(crate) groups: Vec<GroupLayout>,
+}
+
+/// What is stored; the rest of a [`Layout`] follows from it.
+#[derive(Clone, Serialize, Deserialize)]
+struct Definition {
+    version: SchemaVersion,
+    schema: Arc<Schema>,
+    histories: BTreeMap<FamilyName, History>,
+    last_family_id: FamilyId,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct History {
+    id: FamilyId,
+    retired_rules: Vec<RetiredRule>,
+}
+
+/// A GC rule that has been replaced. What it had collected by then stays collected.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RetiredRule {
+    pub(crate) rule: GcRule,
+    /// The first schema version without the rule.
+    pub(crate) until: SchemaVersion,
+    /// When that version was made.
+    pub(crate) time: Timestamp,
+}
+
+#[derive(Clone)]
+pub(crate) struct FamilyLayout {
+    pub(crate) id: FamilyId,
+    pub(crate) name: FamilyName,
+    pub(crate) rule: GcRule,
+    /// Oldest first.
+    pub(crate) retired_rules: Vec<RetiredRule>,
+    pub(crate) aggregate: Option<Aggregate>,
+    /// An index in [`Layout::groups`].
+    pub(crate) group: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct GroupLayout {
+    pub(crate) settings: LocalityGroup,
+    /// The positions of its families, ascending.
+    pub(crate) families: Vec<usize>,
+}
+
+impl FamilyLayout {
+    /// The rules that had been retired by `version`, and the one then in force.
+    #[inline]
+    pub(crate) fn rules_at(&self, version: SchemaVersion) -> (&[RetiredRule], &GcRule) {
+        let count = self.retired_rules.partition_point(|retired| retired.until <= version);
+        let (retired, later) = self.retired_rules.split_at(count);
+        (retired, later.first().map_or(&self.rule, |next| &next.rule))
+    }
+
+    /// The rules that were retired after version `from`, up to version `to`.
+    pub(crate) fn retired_between(&self, from: SchemaVersion, to: SchemaVersion) -> &[RetiredRule] {
+        let retired = self.rules_at(to).0;
+        &retired[retired.partition_point(|retired| retired.until <= from)..]
+    }
+}
+
+impl Layout {
+    /// The position of a hidden family whose qualifiers are each row's idempotency tokens. As
+    /// cells, they are logged, flushed, split and expired with no code of their own.
+    pub(crate) const TOKENS: usize = 0;
+
+    /// The first version of a new table's schema.
+    pub fn new(schema: Schema) -> Result<Self> {
+        schema.check()?;
+        let mut definition = Definition {
+            version: SchemaVersion(1),
+            schema: Arc::new(schema),
+            histories: BTreeMap::new(),
+            last_family_id: FamilyId(0),
+        };
+        definition.name_new_families();
+        Ok(definition.into())
+    }
+
+    /// The next version, made at time `now`.
+    pub fn changed(&self, changes: &[SchemaChange], now: Timestamp) -> Result<Self> {
+        let mut next = self.definition.clone();
+        next.schema = Arc::new(self.schema().changed(changes)?);
+        next.version.0 += 1;
+        for change in changes {
+            if let SchemaChange::DropFamily(name) = change {
+                next.histories.remove(name);
+            }
+        }
+        for (name, history) in &mut next.histories {
+            let rule = &self.schema().family(name)?.gc_rule;
+            if *rule != next.schema.family(name)?.gc_rule {
+                let retired = RetiredRule { rule: rule.clone(), until: next.version, time: now };
+                history.retired_rules.push(retired);
+            }
+        }
+        next.name_new_families();
+        Ok(next.into())
+    }
+
+    /// The schema as users see it.
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.definition.schema
+    }
+
+    /// Which version this is.
+    pub fn version(&self) -> SchemaVersion {
+        self.definition.version
+    }
+
+    /// The position of a user's family.
+    #[inline]
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        let found = self.families[1..].binary_search_by(|family| family.name.as_str().cmp(name));
+        found.map(|index| index + 1).map_err(|_| Error::family_not_found(name))
+    }
+
+    /// The position of the family `id`, unless it has been dropped.
+    #[inline]
+    pub(crate) fn position_of_id(&self, id: FamilyId) -> Option<usize> {
+        let index = self.positions_by_id.binary_search_by_key(&id, |&(id, _)| id).ok()?;
+        Some(self.positions_by_id[index].1)
+    }
+
+    /// Each user's family, with its position.
+    pub(crate) fn user_families(&self) -> impl Iterator<Item = (usize, &FamilyLayout)> + Clone {
+        self.families.iter().enumerate().skip(1)
+    }
+}
+
+impl Definition {
+    fn name_new_families(&mut self) {
+        for name in self.schema.families.keys() {
+            self.histories.entry(name.clone()).or_insert_with(|| {
+                self.last_family_id.0 += 1;
+                History { id: self.last_family_id, retired_rules: Vec::new() }
+            });
+        }
+    }
+}
+
+impl From<Definition> for Layout {
+    fn from(definition: Definition) -> Self {
+        let schema = &definition.schema;
+        let mut families = vec![FamilyLayout {
+            id: FamilyId(0),
+            name: FamilyName::default(),
+            rule: Idempotency::GC_RULE,
+            retired_rules: Vec::new(),
+            aggregate: None,
+            group: 0,
+        }];
+        let mut groups =
+            vec![GroupLayout { settings: LocalityGroup::default(), families: vec![Self::TOKENS] }];
+        let mut groups_by_name = BTreeMap::new();
+        let details = schema.families.values().zip(definition.histories.values());
+        for ((name, group_name), (family, history)) in schema.memberships().zip(details) {
+            let group = *groups_by_name.entry(group_name).or_insert_with(|| {
+                let settings = schema.groups.get(group_name).copied().unwrap_or_default();
+                groups.push(GroupLayout { settings, families: Vec::new() });
+                groups.len() - 1
+            });
+            groups[group].families.push(families.len());
+            families.push(FamilyLayout {
+                id: history.id,
+                name: name.clone(),
+                rule: family.gc_rule.clone(),
+                retired_rules: history.retired_rules.clone(),
+                aggregate: family.aggregate,
+                group,
+            });
+        }
+        let mut positions_by_id: Vec<_> =
+            families.iter().map(|family| family.id).zip(0..).collect();
+        positions_by_id.sort_unstable();
+        Self { definition, families, positions_by_id, groups }
+    }
+}
+
+impl From<Layout> for Definition {
+    fn from(layout: Layout) -> Self {
+        layout.definition
+    }
+}

@@ -1,0 +1,248 @@
+//! Walks the live cells of some layers, row by row, as of one moment.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebla_model::filter::{Columns, Want};
+use ebla_model::{Cell, KeyRange, Result, Timestamp};
+use smallvec::SmallVec;
+
+use super::cells::{CellMerge, Step};
+use super::rows::{RowMerge, Source};
+use super::selection::Selection;
+use crate::engine::Engine;
+use crate::format::Decoded;
+use crate::format::run::Flags;
+use crate::gc::Rules;
+use crate::ids::{Lsn, Stamp};
+use crate::layout::FamilyLayout;
+use crate::sstable::codec::BlockHandle;
+use crate::tablet::view::View;
+
+/// What a visitor asks for after a cell.
+#[derive(Clone, Copy)]
+pub(crate) struct Flow {
+    pub(crate) want: Want,
+    /// Whether to return now. The next visit goes on with what `want` asked for.
+    pub(crate) pause: bool,
+}
+
+impl From<Want> for Flow {
+    #[inline]
+    fn from(want: Want) -> Self {
+        Self { want, pause: false }
+    }
+}
+
+/// How a visit ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Visit {
+    Complete,
+    Paused,
+}
+
+struct FoundRun {
+    family: usize,
+    source: usize,
+    bytes: Bytes,
+}
+
+pub(crate) struct Reader {
+    pub(crate) view: Arc<View>,
+    pub(crate) selection: Selection,
+    pub(crate) as_of: Stamp,
+    /// The latest write that the reader has touched. Its results count once this is durable.
+    pub(crate) observed: Lsn,
+    pub(crate) cells: CellMerge,
+    rows: RowMerge,
+    /// The current row's wanted runs, by family and then oldest first.
+    runs: SmallVec<[FoundRun; 2]>,
+    /// The runs of the current family.
+    family_runs: std::ops::Range<usize>,
+    is_merging: bool,
+}
+
+impl Reader {
+    pub(crate) fn new(
+        view: Arc<View>,
+        selection: Selection,
+        as_of: Stamp,
+        durable_time: Timestamp,
+        sources: Vec<Source>,
+        reversed: bool,
+    ) -> Self {
+        Self {
+            view,
+            selection,
+            as_of,
+            observed: Lsn::default(),
+            cells: CellMerge::new(durable_time),
+            rows: RowMerge::new(sources, reversed),
+            runs: SmallVec::new(),
+            family_runs: 0..0,
+            is_merging: false,
+        }
+    }
+
+    /// Goes to just before the first row of `range`.
+    pub(crate) fn seek(&mut self, range: KeyRange) {
+        self.rows.seek(range);
+    }
+
+    /// Moves to the next row, which may turn out to have no live cell.
+    #[inline]
+    pub(crate) async fn next_row(&mut self, engine: &Engine) -> Result<bool> {
+        self.leave_row();
+        if !self.rows.advance(engine).await? {
+            return Ok(false);
+        }
+        let (layout, selection, runs) = (&self.view.layout, &self.selection, &mut self.runs);
+        let latest = self.rows.runs(
+            |id| layout.position_of_id(id).filter(|&family| selection.columns(family).is_some()),
+            |family, source, bytes| runs.push(FoundRun { family, source, bytes }),
+        )?;
+        if !runs.is_sorted_by_key(|run| run.family) {
+            runs.sort_by_key(|run| run.family);
+        }
+        self.observed = self.observed.max(latest);
+        Ok(true)
+    }
+
+    /// Lets go of the current row's data.
+    #[inline]
+    pub(crate) fn leave_row(&mut self) {
+        self.runs.clear();
+        self.cells.clear();
+        self.rewind();
+    }
+
+    /// Goes back to the current row's first cell.
+    #[inline]
+    pub(crate) fn rewind(&mut self) {
+        self.family_runs = 0..0;
+        self.is_merging = false;
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> &[u8] {
+        self.rows.key()
+    }
+
+    /// Moves to the row's next family, and says whether there is one.
+    #[inline]
+    pub(crate) fn next_family(&mut self) -> bool {
+        let start = self.family_runs.end;
+        let rest = &self.runs[start..];
+        let count = rest.iter().take_while(|run| run.family == rest[0].family).count();
+        self.family_runs = start..start + count;
+        count > 0
+    }
+
+    #[inline]
+    pub(crate) fn family(&self) -> &FamilyLayout {
+        &self.view.layout.families[self.runs[self.family_runs.start].family]
+    }
+
+    #[inline]
+    pub(crate) fn rules(&self) -> Rules<'_> {
+        Rules::new(self.family(), self.as_of, &self.view.rule_ends)
+    }
+
+    /// The current family's run, if it has only one and a merge would change nothing in it.
+    #[inline]
+    pub(crate) fn settled_run(&self) -> Decoded<Option<&Bytes>> {
+        let [run] = &self.runs[self.family_runs.clone()] else { return Ok(None) };
+        let flags = Flags::of(&run.bytes)?;
+        let is_settled = !flags.has_deletes()
+            && !flags.has_chunks()
+            && self.rules().spare_all(self.rows.schema_of(run.source), flags.has_versions());
+        Ok(is_settled.then_some(&run.bytes))
+    }
+
+    /// Starts merging the current family's runs.
+    #[inline]
+    pub(crate) fn begin_merge(&mut self) -> Decoded<()> {
+        self.cells.clear();
+        self.is_merging = true;
+        self.runs[self.family_runs.clone()].iter().try_for_each(|run| {
+            self.cells.add(run.source, self.rows.schema_of(run.source), run.bytes.clone())
+        })
+    }
+
+    /// The next step of the merge of a family whose every column is selected.
+    #[inline]
+    pub(crate) fn step(&mut self) -> Decoded<Step> {
+        let family = &self.view.layout.families[self.runs[self.family_runs.start].family];
+        self.cells.step(&Rules::new(family, self.as_of, &self.view.rule_ends), &Columns::All)
+    }
+
+    /// Answers a [`Step::Fetch`].
+    pub(crate) async fn fetch(
+        &mut self,
+        engine: &Engine,
+        source: usize,
+        block: BlockHandle,
+    ) -> Result<()> {
+        let chunk = self.rows.chunk(engine, source, block).await?;
+        Ok(self.cells.supply(source, chunk)?)
+    }
+
+    /// Shows `visitor` the rest of the current row: its key, and each selected live cell with the
+    /// position of its family.
+    #[inline]
+    pub(crate) async fn visit(
+        &mut self,
+        engine: &Engine,
+        mut visitor: impl FnMut(&[u8], usize, Cell<'_>) -> Flow,
+    ) -> Result<Visit> {
+        loop {
+            if !self.is_merging {
+                if !self.next_family() {
+                    return Ok(Visit::Complete);
+                }
+                self.begin_merge()?;
+            }
+            match self.visit_family(&mut visitor)? {
+                Step::Fetch { source, block } => self.fetch(engine, source, block).await?,
+                Step::Cell | Step::Deletes => return Ok(Visit::Paused),
+                Step::End => self.is_merging = false,
+            }
+        }
+    }
+
+    /// Visits cells until the family ends, a block is missing or the visitor pauses, and returns
+    /// the step at which it stopped.
+    #[inline]
+    fn visit_family(
+        &mut self,
+        visitor: &mut impl FnMut(&[u8], usize, Cell<'_>) -> Flow,
+    ) -> Decoded<Step> {
+        let position = self.runs[self.family_runs.start].family;
+        let family = &self.view.layout.families[position];
+        let rules = Rules::new(family, self.as_of, &self.view.rule_ends);
+        let columns = self.selection.columns(position).unwrap_or(&Columns::None);
+        let (key, family) = (self.rows.key(), family.name.as_str());
+        loop {
+            match self.cells.step(&rules, columns)? {
+                Step::Cell => {}
+                Step::Deletes => continue,
+                stop => return Ok(stop),
+            }
+            let (qualifier, timestamp, value) = self.cells.cell();
+            let flow =
+                visitor(key, position, Cell { family, qualifier, timestamp, value, label: None });
+            match flow.want {
+                Want::NextCell => {}
+                Want::NextColumn => self.cells.skip_column(),
+                Want::NextFamily => self.cells.clear(),
+                Want::NextRow => {
+                    self.family_runs.end = self.runs.len();
+                    return Ok(Step::End);
+                }
+            }
+            if flow.pause {
+                return Ok(Step::Cell);
+            }
+        }
+    }
+}

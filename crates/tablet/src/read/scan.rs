@@ -1,0 +1,411 @@
+//! A read in progress: which rows are left, the filter, and the limit.
+//!
+//! A scan knows nothing of how tablets are found. Its caller asks it where it stands and hands it
+//! the tablet there, again and again, so it sees each row once and in order through any split.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use ebla_model::filter::{Evaluator, Pass, Want};
+use ebla_model::limits::ROW_READ_BYTES_MAX;
+use ebla_model::{
+    Cell, Error, FamilyAccess, KeyRange, Query, ReadStats, Result, RowSink, Timestamp, successor,
+};
+
+use super::parking::Ticket;
+use super::reader::{Flow, Reader, Visit};
+use super::selection::Selection;
+use crate::engine::Engine;
+use crate::ids::Lsn;
+use crate::layout::Layout;
+use crate::tablet::Tablet;
+
+/// About a millisecond's worth of rows and cells.
+const WORK_MAX: u64 = 16 << 10;
+/// What seeking costs, counted in rows.
+const WORK_PER_SEEK: u64 = 16;
+/// A reader is replaced after this long, so that a long scan sees time pass.
+const LEG_AGE_MAX: Duration = Duration::from_secs(1);
+/// Fewer empty rows than this are cheaper to step over than to remember.
+const GAP_ROWS_MIN: u64 = 16;
+
+/// Where a scan goes on.
+pub enum ScanPosition<'a> {
+    /// In the tablet that holds this key.
+    From(&'a [u8]),
+    /// In the last tablet that starts below this key, or in the last of all.
+    Below(Option<&'a [u8]>),
+}
+
+/// What must be durable before the rows of a [`Scan::fill`] count.
+#[derive(Default)]
+#[must_use]
+pub struct Reliance {
+    /// This record of the log.
+    pub lsn: Lsn,
+    /// That the tablets of this range have reached this time.
+    pub time: Option<(KeyRange, Timestamp)>,
+}
+
+/// The part of a scan that lies in one view of one tablet.
+pub(crate) struct Leg {
+    reader: Reader,
+    /// The tablet's range.
+    bounds: KeyRange,
+    /// The tablet's last write when the leg began.
+    began_after: Lsn,
+    first_paused: Option<Instant>,
+    is_in_range: bool,
+    /// Where the sweep began, and how many rows it has met, while all of them were empty.
+    empty_start: Option<(Bytes, u64)>,
+}
+
+impl Leg {
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.reader.view.is_outdated()
+    }
+}
+
+enum Paused {
+    /// Between rows, or not started.
+    Between(Option<Ticket>),
+    /// A row must come from one moment, so its reader stays.
+    Within(Box<Leg>),
+}
+
+/// What a scan has given of the current row.
+#[derive(Default)]
+struct RowProgress {
+    is_seen: bool,
+    is_started: bool,
+    is_replay: bool,
+    bytes: usize,
+}
+
+/// A read of a table.
+pub struct Scan {
+    /// What is left, with the next range last.
+    ranges: Vec<KeyRange>,
+    reversed: bool,
+    rows_left: u64,
+    filter: Evaluator,
+    access: FamilyAccess,
+    paused: Paused,
+    row: RowProgress,
+    stats: ReadStats,
+    skipped_key: Option<Bytes>,
+    work: u64,
+}
+
+impl Scan {
+    /// Checks `query`. `seed` drives its row sampling.
+    pub fn new(query: &Query, layout: &Layout, access: &FamilyAccess, seed: u64) -> Result<Self> {
+        let mut ranges = query.rows.to_ranges()?;
+        let filter = Evaluator::new(&query.filter, layout.schema(), access, seed)?;
+        if let Some(possible) = filter.rows() {
+            ranges.iter_mut().for_each(|range| *range = range.intersection(possible));
+            ranges.retain(|range| !range.is_empty());
+        }
+        if !query.reversed {
+            ranges.reverse();
+        }
+        Ok(Self {
+            ranges,
+            reversed: query.reversed,
+            rows_left: query.limit.unwrap_or(u64::MAX),
+            filter,
+            access: access.clone(),
+            paused: Paused::Between(None),
+            row: RowProgress::default(),
+            stats: ReadStats::default(),
+            skipped_key: None,
+            work: 0,
+        })
+    }
+
+    /// Where the scan goes on, unless it is done.
+    pub fn position(&self) -> Option<ScanPosition<'_>> {
+        let range = self.ranges.last().filter(|_| self.rows_left > 0)?;
+        Some(match self.reversed {
+            false => ScanPosition::From(&range.start),
+            true => ScanPosition::Below(range.end.as_deref()),
+        })
+    }
+
+    /// The work done so far.
+    pub fn stats(&self) -> ReadStats {
+        self.stats
+    }
+
+    /// The row at which the scan paused, if the filter left nothing of it.
+    pub fn last_skipped_key(&self) -> Option<&[u8]> {
+        self.skipped_key.as_deref()
+    }
+
+    /// Whether the scan should let other work run before it goes on.
+    pub fn is_tired(&self) -> bool {
+        self.work >= WORK_MAX
+    }
+
+    /// Lets other work run if the scan is tired.
+    pub async fn rest(&mut self, engine: &Engine) {
+        if self.is_tired() {
+            self.work = 0;
+            engine.runtime.yield_now().await;
+        }
+    }
+
+    /// Gives `sink` rows from `tablet`, which must be the one at the scan's position, until the
+    /// sink is full, the scan is tired or it has no more rows there. Does nothing if the tablet has
+    /// been split or deleted.
+    pub async fn fill(&mut self, tablet: &Tablet, sink: &mut dyn RowSink) -> Result<Reliance> {
+        let engine = tablet.engine();
+        self.skipped_key = None;
+        let (mut leg, within_row) = match std::mem::replace(&mut self.paused, Paused::Between(None))
+        {
+            Paused::Within(leg) => (leg, true),
+            Paused::Between(ticket) => {
+                let is_young = |since: Instant| engine.runtime.now() < since + LEG_AGE_MAX;
+                let parked = ticket
+                    .and_then(|ticket| ticket.redeem())
+                    .filter(|leg| !leg.is_outdated() && leg.first_paused.is_some_and(is_young));
+                match parked.or_else(|| self.begin_leg(tablet)) {
+                    Some(leg) => (leg, false),
+                    None => return Ok(Reliance::default()),
+                }
+            }
+        };
+        let stop = self.run(&mut leg, within_row, tablet, sink).await?;
+        let relied_on_time = leg.reader.cells.take_relied_on_time();
+        if relied_on_time {
+            leg.empty_start = None;
+        }
+        let reliance = Reliance {
+            lsn: leg.reader.observed,
+            time: relied_on_time.then(|| (leg.bounds.clone(), leg.reader.as_of.time)),
+        };
+        match stop {
+            Stop::WithinRow => self.paused = Paused::Within(leg),
+            Stop::BetweenRows => {
+                let now = engine.runtime.now();
+                leg.first_paused.get_or_insert(now);
+                leg.reader.leave_row();
+                self.paused = Paused::Between(Some(engine.parking.park(leg, now)));
+            }
+            Stop::LegDone => {}
+        }
+        Ok(reliance)
+    }
+
+    fn begin_leg(&self, tablet: &Tablet) -> Option<Box<Leg>> {
+        let (next, last) = (self.ranges.last()?, self.ranges.first()?);
+        let hull;
+        let span = if self.ranges.len() == 1 {
+            next
+        } else {
+            let (low, high) = if self.reversed { (last, next) } else { (next, last) };
+            hull = KeyRange { start: low.start.clone(), end: high.end.clone() };
+            &hull
+        };
+        let snapshot = tablet.snapshot(&next.start)?;
+        let selection = Selection::for_filter(&snapshot.view.layout, &self.filter, &self.access);
+        Some(Box::new(Leg {
+            began_after: snapshot.last_lsn,
+            reader: snapshot.into_reader(selection, span, self.reversed),
+            bounds: tablet.range().clone(),
+            first_paused: None,
+            is_in_range: false,
+            empty_start: None,
+        }))
+    }
+
+    async fn run(
+        &mut self,
+        leg: &mut Leg,
+        mut within_row: bool,
+        tablet: &Tablet,
+        sink: &mut dyn RowSink,
+    ) -> Result<Stop> {
+        let engine = tablet.engine();
+        loop {
+            if !leg.is_in_range && !self.enter_range(leg, tablet) {
+                return Ok(Stop::LegDone);
+            }
+            if !within_row {
+                if !leg.reader.next_row(engine).await? {
+                    leg.is_in_range = false;
+                    self.leave_range(&leg.bounds);
+                    if self.is_tired() {
+                        return Ok(self.stop_between_rows(leg));
+                    }
+                    continue;
+                }
+                self.work += 1;
+                self.row = RowProgress::default();
+            }
+            let is_wanted =
+                within_row || self.filter.passes_all() || self.filter.start_row(leg.reader.key());
+            within_row = false;
+            if is_wanted && self.give_row(&mut leg.reader, engine, sink).await? == Visit::Paused {
+                return Ok(Stop::WithinRow);
+            }
+            if leg.empty_start.is_some() {
+                self.track_gap(leg, is_wanted && !self.row.is_seen, tablet);
+            }
+            self.stats.rows_seen += u64::from(self.row.is_seen);
+            if self.row.is_started {
+                sink.end_row();
+                self.stats.rows_returned += 1;
+                self.rows_left -= 1;
+                if self.rows_left == 0 {
+                    return Ok(Stop::LegDone);
+                }
+            }
+            if sink.is_full() || self.is_tired() {
+                self.resume_past(leg);
+                return Ok(self.stop_between_rows(leg));
+            }
+        }
+    }
+
+    /// There is no use in keeping a leg that the scan has left.
+    fn stop_between_rows(&self, leg: &Leg) -> Stop {
+        let goes_on = self.ranges.last().is_some_and(|range| range.overlaps(&leg.bounds));
+        if goes_on { Stop::BetweenRows } else { Stop::LegDone }
+    }
+
+    /// Seeks to the next range, if it lies in the leg's tablet.
+    fn enter_range(&mut self, leg: &mut Leg, tablet: &Tablet) -> bool {
+        let Some(range) = self.ranges.last().filter(|range| range.overlaps(&leg.bounds)) else {
+            return false;
+        };
+        let mut range = range.intersection(&leg.bounds);
+        leg.empty_start = None;
+        if range.as_single().is_none() {
+            let reader = &mut leg.reader;
+            let as_of = tablet.skip_gap(&reader.view, &mut range, self.reversed, &reader.selection);
+            reader.observed = reader.observed.max(as_of);
+            let origin = if self.reversed { range.end.clone() } else { Some(range.start.clone()) };
+            leg.empty_start = origin.map(|origin| (origin, 0));
+        }
+        leg.reader.seek(range);
+        leg.is_in_range = true;
+        self.work += WORK_PER_SEEK;
+        true
+    }
+
+    /// Drops the part of the current range that lies in `bounds`.
+    fn leave_range(&mut self, bounds: &KeyRange) {
+        let Some(range) = self.ranges.last_mut() else { return };
+        match &bounds.end {
+            _ if self.reversed && range.start < bounds.start => {
+                range.end = Some(bounds.start.clone())
+            }
+            Some(end) if !self.reversed && !range.ends_by(end) => range.start = end.clone(),
+            _ => _ = self.ranges.pop(),
+        }
+    }
+
+    /// Drops the rows up to the reader's, so that the scan can go on without the reader.
+    fn resume_past(&mut self, leg: &mut Leg) {
+        let Some(range) = self.ranges.last_mut() else { return };
+        let past = successor(leg.reader.key());
+        let key = past.slice(..past.len() - 1);
+        self.skipped_key = (!self.row.is_started).then(|| key.clone());
+        if self.reversed {
+            range.end = Some(key);
+        } else {
+            range.start = past;
+        }
+        if range.is_empty() {
+            self.ranges.pop();
+            leg.is_in_range = false;
+        }
+    }
+
+    /// Tells the tablet of the empty rows at the start of a sweep, a few at a time.
+    fn track_gap(&self, leg: &mut Leg, is_empty: bool, tablet: &Tablet) {
+        let Some((origin, rows)) = leg.empty_start.as_mut().filter(|_| is_empty) else {
+            leg.empty_start = None;
+            return;
+        };
+        *rows += 1;
+        if rows.is_multiple_of(GAP_ROWS_MIN) && !leg.reader.cells.has_relied_on_time() {
+            let key = leg.reader.key();
+            let reached = if self.reversed { Bytes::copy_from_slice(key) } else { successor(key) };
+            let before = std::mem::replace(origin, reached.clone());
+            let (start, end) = if self.reversed { (reached, before) } else { (before, reached) };
+            tablet.note_gap(&leg.reader.view, start, end, &leg.reader.selection, leg.began_after);
+        }
+    }
+
+    /// Passes the rest of the reader's row through the filter, as often as the filter asks.
+    async fn give_row(
+        &mut self,
+        reader: &mut Reader,
+        engine: &Engine,
+        sink: &mut dyn RowSink,
+    ) -> Result<Visit> {
+        let passes_all = self.filter.passes_all();
+        loop {
+            let Self { filter, row, stats, work, .. } = self;
+            let visit = reader.visit(engine, |key, _, cell| {
+                row.is_seen = true;
+                stats.cells_seen += u64::from(!row.is_replay);
+                *work += 1;
+                let mut emit = |cell: Cell<'_>| row.give(key, cell, sink, stats);
+                let want = if passes_all {
+                    emit(cell);
+                    Want::NextCell
+                } else {
+                    filter.push(cell, &mut emit)
+                };
+                Flow { want, pause: row.must_pause(sink, *work) }
+            });
+            let visit = visit.await?;
+            if self.row.bytes > ROW_READ_BYTES_MAX {
+                return Err(Error::row_too_large(reader.key()));
+            }
+            if visit == Visit::Paused || passes_all || matches!(self.filter.end_pass(), Pass::Done)
+            {
+                return Ok(visit);
+            }
+            self.row.is_replay = true;
+            reader.rewind();
+        }
+    }
+}
+
+impl RowProgress {
+    /// A row is cut only once it has grown this large, since a pause within a row pins its reader.
+    const UNCUT_BYTES: usize = 64 << 10;
+    /// What a cell counts for beyond its qualifier and value.
+    const CELL_BYTES: usize = 16;
+
+    #[inline]
+    fn give(&mut self, key: &[u8], cell: Cell<'_>, sink: &mut dyn RowSink, stats: &mut ReadStats) {
+        self.bytes += cell.qualifier.len() + cell.value.len() + Self::CELL_BYTES;
+        if self.bytes > ROW_READ_BYTES_MAX {
+            return;
+        }
+        if !self.is_started {
+            self.is_started = true;
+            sink.start_row(key);
+        }
+        sink.cell(cell);
+        stats.cells_returned += 1;
+    }
+
+    #[inline]
+    fn must_pause(&self, sink: &dyn RowSink, work: u64) -> bool {
+        work >= 2 * WORK_MAX
+            || (self.bytes >= Self::UNCUT_BYTES
+                && (self.bytes > ROW_READ_BYTES_MAX || sink.is_full()))
+    }
+}
+
+enum Stop {
+    WithinRow,
+    BetweenRows,
+    LegDone,
+}

@@ -1,0 +1,141 @@
+//! The caches, which share one budget.
+//!
+//! Indexes come first, since a miss there doubles a read. The blocks of in-memory groups come
+//! next, and other blocks get what is left.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebla_model::Result;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+use super::codec::BlockHandle;
+use super::index::Index;
+use super::section::Section;
+use crate::ids::FileId;
+
+/// What a cache spends on an entry beyond its contents.
+const ENTRY_BYTES: usize = 160;
+/// A shard this large takes any common block or index.
+const SHARD_BYTES_MIN: u64 = 32 << 20;
+const SHARDS_MAX: u64 = 16;
+
+type Key = (FileId, u64);
+
+#[derive(Clone)]
+struct Memory;
+
+impl Weighter<Key, Bytes> for Memory {
+    fn weight(&self, _: &Key, block: &Bytes) -> u64 {
+        // Allocators round a size up, by an eighth on average.
+        (ENTRY_BYTES + block.len() + block.len() / 8) as u64
+    }
+}
+
+impl Weighter<Key, Arc<Index>> for Memory {
+    fn weight(&self, _: &Key, index: &Arc<Index>) -> u64 {
+        (ENTRY_BYTES + index.memory_bytes() + index.memory_bytes() / 8) as u64
+    }
+}
+
+pub(crate) struct Caches {
+    budget_bytes: u64,
+    indexes: Cache<Key, Arc<Index>, Memory>,
+    resident_blocks: Cache<Key, Bytes, Memory>,
+    blocks: Cache<Key, Bytes, Memory>,
+}
+
+fn cache<V: Clone>(capacity_bytes: u64) -> Cache<Key, V, Memory>
+where
+    Memory: Weighter<Key, V>,
+{
+    let shards = 1 << (capacity_bytes / SHARD_BYTES_MIN).clamp(1, SHARDS_MAX).ilog2();
+    let options = OptionsBuilder::new()
+        .shards(shards)
+        .estimated_items_capacity((capacity_bytes >> 14).clamp(1 << 10, 1 << 16) as usize)
+        .weight_capacity(capacity_bytes)
+        .build()
+        .expect("both capacities are set");
+    Cache::with_options(options, Memory, DefaultHashBuilder::default(), DefaultLifecycle::default())
+}
+
+/// The share that a cache may take of what those before it have left.
+fn most_of(bytes: u64) -> u64 {
+    bytes - bytes / 8
+}
+
+impl Caches {
+    pub(crate) fn new(budget_bytes: u64) -> Self {
+        Self {
+            budget_bytes,
+            indexes: cache(most_of(budget_bytes)),
+            resident_blocks: cache(most_of(budget_bytes)),
+            blocks: cache(budget_bytes),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn index(&self, section: &Section) -> Option<Arc<Index>> {
+        self.indexes.get(&(section.file, section.index.offset))
+    }
+
+    /// Runs `read` and keeps its result. Those who ask meanwhile wait for the same read.
+    pub(crate) async fn load_index(
+        &self,
+        section: &Section,
+        read: impl Future<Output = Result<Arc<Index>>>,
+    ) -> Result<Arc<Index>> {
+        let index =
+            self.indexes.get_or_insert_async(&(section.file, section.index.offset), read).await;
+        section.table.mark_cached();
+        self.rebalance();
+        index
+    }
+
+    fn blocks(&self, in_memory: bool) -> &Cache<Key, Bytes, Memory> {
+        if in_memory { &self.resident_blocks } else { &self.blocks }
+    }
+
+    #[inline]
+    pub(crate) fn block(
+        &self,
+        section: &Section,
+        block: BlockHandle,
+        in_memory: bool,
+    ) -> Option<Bytes> {
+        self.blocks(in_memory).get(&(section.file, block.offset))
+    }
+
+    pub(crate) fn keep_block(
+        &self,
+        section: &Section,
+        block: BlockHandle,
+        in_memory: bool,
+        bytes: Bytes,
+    ) {
+        self.blocks(in_memory).insert((section.file, block.offset), bytes);
+        if in_memory {
+            self.rebalance();
+        }
+    }
+
+    /// Whether a block can be kept without evicting another.
+    pub(crate) fn has_room(&self) -> bool {
+        self.blocks.weight() < most_of(self.blocks.capacity())
+    }
+
+    pub(crate) fn forget(&self, files: &HashSet<FileId>) {
+        self.indexes.retain(|(file, _), _| !files.contains(file));
+        self.resident_blocks.retain(|(file, _), _| !files.contains(file));
+        self.blocks.retain(|(file, _), _| !files.contains(file));
+        self.rebalance();
+    }
+
+    fn rebalance(&self) {
+        let for_blocks = self.budget_bytes.saturating_sub(self.indexes.weight());
+        self.resident_blocks.set_capacity(most_of(for_blocks));
+        self.blocks.set_capacity(for_blocks.saturating_sub(self.resident_blocks.weight()));
+    }
+}

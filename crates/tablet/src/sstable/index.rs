@@ -1,0 +1,121 @@
+//! A section's last block: its Bloom filter, its dictionary, and where each block of rows lies.
+//!
+//! A block's key in the index is the shortest that sorts after the block before it and not after
+//! its own first row.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebla_model::{KeyRange, Result};
+use ebla_store::{Access, FORMAT_VERSION, check_format};
+use zstd::dict::DecoderDictionary;
+
+use super::codec::{BlockHandle, unpack};
+use super::section::{Section, SectionInfo};
+use crate::engine::Engine;
+use crate::format::block::Block;
+use crate::format::bloom::{self, KeyHash};
+use crate::format::coding::{Decoder, put_bytes};
+use crate::format::{Decoded, Malformed};
+
+pub(crate) struct Index {
+    bloom: Bytes,
+    pub(crate) dictionary: Option<DecoderDictionary<'static>>,
+    blocks: Block,
+    memory_bytes: usize,
+}
+
+impl Index {
+    pub(crate) fn encode(bloom: &[u8], dictionary: &[u8], blocks: &[u8]) -> Vec<u8> {
+        let mut out = Vec::with_capacity(bloom.len() + dictionary.len() + blocks.len() + 16);
+        out.extend_from_slice(&FORMAT_VERSION.to_le_bytes());
+        put_bytes(&mut out, bloom);
+        put_bytes(&mut out, dictionary);
+        out.extend_from_slice(blocks);
+        out
+    }
+
+    /// A section's index, from the cache if it is there.
+    #[inline]
+    pub(crate) async fn of(section: &Section, engine: &Engine) -> Result<Arc<Self>> {
+        match engine.caches.index(section) {
+            Some(index) => Ok(index),
+            None => Box::pin(engine.caches.load_index(section, Self::read(section, engine))).await,
+        }
+    }
+
+    async fn read(section: &Section, engine: &Engine) -> Result<Arc<Self>> {
+        let (file, at) = (&section.table, section.index);
+        let stored =
+            engine.objects.read_span(file.name(), at.offset..at.end(), Access::Streaming).await?;
+        let bytes = unpack(stored, file, at.offset, None)?.into_bytes();
+        let mut decoder = Decoder::new(&bytes, 0);
+        check_format(file.name(), decoder.u32()?)?;
+        let (bloom, dictionary) = (decoder.bytes()?, decoder.bytes()?);
+        let memory_bytes = size_of::<Self>() + bytes.len();
+        let dictionary = match &bytes[dictionary] {
+            [] => None,
+            trained => Some(DecoderDictionary::try_copy(trained).map_err(|_| Malformed)?),
+        };
+        // Copies, so that the cache holds neither a second dictionary nor the read's padding.
+        let blocks = Block::new(Bytes::copy_from_slice(&bytes[decoder.position..]))?;
+        Ok(Arc::new(Self {
+            bloom: Bytes::copy_from_slice(&bytes[bloom]),
+            dictionary,
+            blocks,
+            memory_bytes,
+        }))
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+
+    #[inline]
+    pub(crate) fn may_contain(&self, key: KeyHash) -> bool {
+        bloom::may_contain(&self.bloom, key)
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// No row of the block sorts before this key, and every row of earlier blocks does.
+    #[inline]
+    pub(crate) fn key(&self, block: usize) -> Decoded<&[u8]> {
+        self.blocks.key(block)
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self, block: usize) -> Decoded<BlockHandle> {
+        BlockHandle::decode(&self.blocks.bytes[self.blocks.entry(block)?.body])
+    }
+
+    /// The only block that can hold `key`.
+    #[inline]
+    pub(crate) fn block_for(&self, key: &[u8]) -> Decoded<usize> {
+        Ok(self.blocks.partition_point(|start| start <= key)?.saturating_sub(1))
+    }
+
+    /// The last block that can hold a row below `end`.
+    pub(crate) fn block_below(&self, end: Option<&[u8]>) -> Decoded<usize> {
+        let below = self.blocks.partition_point(|start| end.is_none_or(|end| start < end))?;
+        Ok(below.saturating_sub(1))
+    }
+
+    /// The blocks that can hold a row of `rows`.
+    pub(crate) fn blocks_in(&self, rows: &KeyRange) -> Decoded<std::ops::RangeInclusive<usize>> {
+        Ok(self.block_for(&rows.start)?..=self.block_below(rows.end.as_deref())?)
+    }
+
+    /// The stored size of a block together with its rows' chunks, which lie just before it.
+    pub(crate) fn bytes_of(&self, section: &SectionInfo, block: usize) -> Decoded<u64> {
+        let start = if block == 0 { section.start } else { self.handle(block - 1)?.end() };
+        self.handle(block)?.end().checked_sub(start).ok_or(Malformed)
+    }
+
+    pub(crate) fn bytes_in(&self, section: &SectionInfo, rows: &KeyRange) -> Decoded<u64> {
+        self.blocks_in(rows)?.map(|block| self.bytes_of(section, block)).sum()
+    }
+}

@@ -1,0 +1,299 @@
+//! Writes an SSTable, one section after another.
+
+use std::sync::Arc;
+
+use ebla_model::{KeyRange, LocalityGroup, Result, TimeRange, Timestamp, successor};
+use ebla_store::{FORMAT_VERSION, Upload};
+
+use super::codec::{BlockHandle, Compressor};
+use super::file::SsTable;
+use super::index::Index;
+use super::section::{Expiry, SectionInfo};
+use crate::engine::Engine;
+use crate::format::block::BlockBuilder;
+use crate::format::bloom::{self, KeyHash};
+use crate::format::row;
+use crate::format::run::{Kind, RunWriter};
+use crate::ids::{FamilyId, FileId};
+
+const MAGIC: [u8; 4] = *b"EBST";
+/// Blocks go to the store in pieces that are still in the processor's cache.
+const PENDING_BYTES_MAX: usize = 128 << 10;
+/// A block of rows ends once their chunks fill this many, so that a tablet of large values still
+/// has places to split at.
+const CHUNKS_PER_BLOCK_MAX: u64 = 16;
+
+/// The file as a sequence of blocks. It comes into being with its first.
+pub(crate) struct FileWriter {
+    pub(crate) table: Arc<SsTable>,
+    upload: Option<Box<dyn Upload>>,
+    pending: Vec<u8>,
+    size: u64,
+}
+
+impl FileWriter {
+    pub(crate) fn new(engine: &Engine) -> Self {
+        let table = SsTable::new(FileId(engine.runtime.random()), &engine.released_files);
+        let mut writer = Self { table, upload: None, pending: Vec::new(), size: 0 };
+        writer.put(&mut Compressor::none(), &[MAGIC, FORMAT_VERSION.to_le_bytes()].concat());
+        writer
+    }
+
+    fn put(&mut self, compressor: &mut Compressor, raw: &[u8]) -> BlockHandle {
+        let block = compressor.put(&mut self.pending, raw, self.table.id(), self.size);
+        self.size = block.end();
+        block
+    }
+
+    #[inline]
+    pub(crate) fn should_drain(&self) -> bool {
+        self.pending.len() >= PENDING_BYTES_MAX
+    }
+
+    /// Hands the blocks so far to the store, and returns their size.
+    pub(crate) async fn drain(&mut self, engine: &Engine) -> Result<usize> {
+        let upload = match &mut self.upload {
+            Some(upload) => upload,
+            None => self.upload.insert(engine.objects.upload(self.table.name()).await?),
+        };
+        upload.write(&self.pending).await?;
+        Ok(self.pending.drain(..).len())
+    }
+
+    /// Makes the file durable.
+    pub(crate) async fn finish(mut self, engine: &Engine) -> Result<()> {
+        self.drain(engine).await?;
+        self.upload.expect("draining begins the upload").finish().await
+    }
+}
+
+/// How one locality group's blocks are made.
+pub(crate) struct Packing {
+    pub(crate) settings: LocalityGroup,
+    pub(crate) compressor: Compressor,
+    pub(crate) dictionary: Vec<u8>,
+}
+
+/// Builds the sections of one locality group, a row at a time.
+pub(crate) struct SectionWriter {
+    packing: Packing,
+    info: SectionInfo,
+    expiry: ExpiryTotals,
+    keys: Vec<KeyHash>,
+    index: BlockBuilder,
+    block: BlockBuilder,
+    /// The index key of `block`, and the chunks that its rows have filled.
+    block_key: Vec<u8>,
+    block_chunk_bytes: u64,
+    /// The last row that has a run, and whether that is the current one.
+    last_key: Vec<u8>,
+    is_in_row: bool,
+    is_row_deleting: bool,
+    /// The current run, or its last chunk; and the list of the chunks before.
+    run: (RunWriter, Vec<u8>),
+    chunks: (RunWriter, Vec<u8>),
+    family_deletes: Vec<TimeRange>,
+}
+
+#[derive(Default)]
+struct ExpiryTotals {
+    raw_bytes: u64,
+    weighted_sum: i128,
+    first: Option<Timestamp>,
+}
+
+impl SectionWriter {
+    pub(crate) fn new(packing: Packing) -> Self {
+        Self {
+            packing,
+            info: SectionInfo::default(),
+            expiry: ExpiryTotals::default(),
+            keys: Vec::new(),
+            index: BlockBuilder::default(),
+            block: BlockBuilder::default(),
+            block_key: Vec::new(),
+            block_chunk_bytes: 0,
+            last_key: Vec::new(),
+            is_in_row: false,
+            is_row_deleting: false,
+            run: Default::default(),
+            chunks: Default::default(),
+            family_deletes: Vec::new(),
+        }
+    }
+
+    /// The rows and the stored bytes of the section so far.
+    pub(crate) fn size(&self) -> (u64, u64) {
+        (self.info.row_count, self.info.stored_bytes)
+    }
+
+    /// Whether a run of this size may be passed to [`Self::put_run`].
+    #[inline]
+    pub(crate) fn fits_block(&self, run_bytes: usize) -> bool {
+        run_bytes <= self.packing.settings.block_bytes
+    }
+
+    /// Adds a finished run to the row `key`.
+    #[inline]
+    pub(crate) fn put_run(&mut self, key: &[u8], family: FamilyId, run: &[u8]) {
+        if !self.is_in_row {
+            self.begin_row(key);
+        }
+        if let Err(place) = self.info.families.binary_search(&family) {
+            self.info.families.insert(place, family);
+        }
+        row::put_run(self.block.body(), family, |out| out.extend_from_slice(run));
+    }
+
+    fn begin_row(&mut self, key: &[u8]) {
+        if self.info.row_count == 0 {
+            self.info.rows.start = key.to_vec().into();
+        } else if self.block.is_empty() {
+            let shared = key.iter().zip(&self.last_key).take_while(|(a, b)| a == b).count();
+            self.block_key.extend_from_slice(&key[..=shared]);
+        }
+        self.block.start_entry(key);
+        self.last_key.clear();
+        self.last_key.extend_from_slice(key);
+        if self.packing.settings.bloom_filter {
+            self.keys.push(KeyHash::of(key));
+        }
+        self.info.row_count += 1;
+        self.is_in_row = true;
+    }
+
+    /// Adds a delete to the run being built: of one column or, before all else, of the family.
+    pub(crate) fn push_delete(
+        &mut self,
+        file: &mut FileWriter,
+        qualifier: Option<&[u8]>,
+        range: TimeRange,
+    ) {
+        self.is_row_deleting = true;
+        match qualifier {
+            Some(_) => self.make_room(file),
+            None => self.family_deletes.push(range),
+        }
+        self.run.0.push_delete(&mut self.run.1, qualifier, range);
+    }
+
+    /// Adds a cell to the run being built. `expiry` is when it next passes an age of its rule.
+    #[inline]
+    pub(crate) fn push_cell(
+        &mut self,
+        file: &mut FileWriter,
+        (qualifier, timestamp, value): (&[u8], Timestamp, &[u8]),
+        expiry: Option<Timestamp>,
+    ) {
+        self.make_room(file);
+        self.run.0.push(&mut self.run.1, Kind::Cell, qualifier, timestamp, value);
+        if let Some(expiry) = expiry {
+            let bytes = (qualifier.len() + value.len() + 16) as u64;
+            self.expiry.raw_bytes += bytes;
+            self.expiry.weighted_sum += i128::from(expiry) * i128::from(bytes);
+            self.expiry.first = Some(self.expiry.first.unwrap_or(expiry).min(expiry));
+        }
+    }
+
+    #[inline]
+    fn make_room(&mut self, file: &mut FileWriter) {
+        if !self.fits_block(self.run.1.len()) {
+            self.spill(file);
+        }
+    }
+
+    /// Writes the run so far as a chunk.
+    fn spill(&mut self, file: &mut FileWriter) {
+        // Every reader needs the family's deletes, so they also head the list of chunks.
+        for range in self.family_deletes.drain(..) {
+            self.chunks.0.push_delete(&mut self.chunks.1, None, range);
+        }
+        let last_qualifier = self.run.0.last_qualifier(&self.run.1).to_vec();
+        self.run.0.finish(&mut self.run.1);
+        let block = file.put(&mut self.packing.compressor, &self.run.1);
+        let mut handle = Vec::new();
+        block.encode(&mut handle);
+        self.chunks.0.push(&mut self.chunks.1, Kind::Chunk, &last_qualifier, 0, &handle);
+        self.block_chunk_bytes += self.run.1.len() as u64;
+        self.count(block, self.run.1.len());
+        self.run.1.clear();
+    }
+
+    /// Adds the run that has been built, unless it is empty, to the row `key`.
+    pub(crate) fn end_run(&mut self, file: &mut FileWriter, key: &[u8], family: FamilyId) {
+        if !self.chunks.0.is_empty() || !self.fits_block(self.run.1.len()) {
+            self.spill(file);
+            std::mem::swap(&mut self.run, &mut self.chunks);
+        }
+        self.family_deletes.clear();
+        let (mut writer, mut run) = std::mem::take(&mut self.run);
+        if !writer.is_empty() {
+            writer.finish(&mut run);
+            self.put_run(key, family, &run);
+        }
+        run.clear();
+        self.run = (writer, run);
+    }
+
+    #[inline]
+    pub(crate) fn end_row(&mut self, file: &mut FileWriter) {
+        self.is_in_row = false;
+        self.info.deleting_rows += u64::from(std::mem::take(&mut self.is_row_deleting));
+        let block_bytes = self.packing.settings.block_bytes;
+        if self.block.size() >= block_bytes
+            || self.block_chunk_bytes >= CHUNKS_PER_BLOCK_MAX * block_bytes as u64
+        {
+            self.end_block(file);
+        }
+    }
+
+    fn end_block(&mut self, file: &mut FileWriter) {
+        if self.block.is_empty() {
+            return;
+        }
+        let compressor = &mut self.packing.compressor;
+        let (block, raw_bytes) = self.block.finish(|raw| (file.put(compressor, raw), raw.len()));
+        self.index.start_entry(&self.block_key);
+        block.encode(self.index.body());
+        self.block_key.clear();
+        self.block_chunk_bytes = 0;
+        self.count(block, raw_bytes);
+    }
+
+    fn count(&mut self, block: BlockHandle, raw_bytes: usize) {
+        if self.info.stored_bytes == 0 {
+            self.info.start = block.offset;
+        }
+        self.info.stored_bytes += u64::from(block.bytes);
+        self.info.raw_bytes += raw_bytes as u64;
+    }
+
+    /// Ends the section, unless it has no rows, and readies the writer for the next. The caller
+    /// stamps it.
+    pub(crate) fn end_section(&mut self, file: &mut FileWriter) -> Option<SectionInfo> {
+        self.end_block(file);
+        if self.index.is_empty() {
+            return None;
+        }
+        let bloom = bloom::build(&std::mem::take(&mut self.keys));
+        let raw =
+            self.index.finish(|blocks| Index::encode(&bloom, &self.packing.dictionary, blocks));
+        // Readers need the index to get the dictionary, so it cannot be compressed with it.
+        let mut compressor = match self.packing.dictionary.is_empty() {
+            true => Compressor::none(),
+            false => Compressor::zstd(0, &[]),
+        };
+        let (info, totals) = (std::mem::take(&mut self.info), std::mem::take(&mut self.expiry));
+        Some(SectionInfo {
+            file: file.table.id(),
+            index: file.put(&mut compressor, &raw),
+            rows: KeyRange { start: info.rows.start.clone(), end: Some(successor(&self.last_key)) },
+            expiry: totals.first.map(|first| Expiry {
+                raw_bytes: totals.raw_bytes,
+                first,
+                mean: (totals.weighted_sum / i128::from(totals.raw_bytes)) as Timestamp,
+            }),
+            ..info
+        })
+    }
+}

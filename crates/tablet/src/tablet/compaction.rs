@@ -1,0 +1,102 @@
+//! Merging and major compaction of one tablet.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ebla_model::{Error, ErrorKind, Result};
+
+use super::Tablet;
+use super::manifest::Checkpoint;
+use crate::compact::rewrite::{Kind, Rewrite};
+use crate::sstable::section::Section;
+
+/// Whether a tablet did what was asked, or has been split or deleted and did nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Outcome {
+    /// It is done.
+    Done,
+    /// Ask whichever tablets now hold the rows.
+    Moved,
+}
+
+impl Tablet {
+    /// Runs the merges that are due, if any are.
+    pub async fn merge(&self) -> Result<()> {
+        let _compaction = self.compaction.lock().await;
+        let (view, check) = (self.view(), || self.check_wanted());
+        if view.plan.merges.is_empty() {
+            return Ok(());
+        }
+        let mut rewrite = Rewrite::new(&self.engine, &view, Kind::Merging, &check);
+        for (group, inputs) in &view.plan.merges {
+            rewrite.sections(*group, inputs, inputs[inputs.len() - 1].stamp).await?;
+        }
+        let inputs = view.plan.merges.iter().flat_map(|(_, inputs)| inputs.iter().cloned());
+        self.replace(inputs.collect(), rewrite.finish().await?, |_| {}).await
+    }
+
+    /// Flushes the tablet, and rewrites it as one file without deleted or collected cells.
+    pub async fn compact(&self) -> Result<Outcome> {
+        let _compaction = self.compaction.lock().await;
+        let stamp = {
+            let state = &mut *self.state.lock();
+            if state.is_retired {
+                return Ok(Outcome::Moved);
+            }
+            if state.first_write.is_none()
+                && state.view.frozen.is_empty()
+                && state.view.sections.is_empty()
+            {
+                return Ok(Outcome::Done);
+            }
+            state.stamp.time = state.stamp.time.max(self.engine.runtime.wall_time());
+            self.freeze(state)
+        };
+        self.flush_frozen().await?;
+
+        let (view, check) = (self.view(), || self.check_wanted());
+        let count =
+            view.sections.partition_point(|section| section.stamp.generation <= stamp.generation);
+        let mut inputs_by_group = vec![Vec::new(); view.layout.groups.len()];
+        for section in &view.sections[..count] {
+            section
+                .groups(&view.layout)
+                .into_iter()
+                .for_each(|group| inputs_by_group[group].push(section.clone()));
+        }
+        let mut rewrite = Rewrite::new(&self.engine, &view, Kind::Major, &check);
+        for (group, inputs) in
+            inputs_by_group.iter().enumerate().filter(|(_, inputs)| !inputs.is_empty())
+        {
+            rewrite.sections(group, inputs, stamp).await?;
+        }
+        let (inputs, outputs) = (view.sections[..count].to_vec(), rewrite.finish().await?);
+        self.replace(inputs, outputs, |checkpoint| checkpoint.dropped_bytes = 0).await?;
+        Ok(Outcome::Done)
+    }
+
+    async fn replace(
+        &self,
+        mut inputs: Vec<Arc<Section>>,
+        outputs: Vec<Arc<Section>>,
+        edit: impl FnOnce(&mut Checkpoint),
+    ) -> Result<()> {
+        inputs.sort_unstable_by_key(Arc::as_ptr);
+        let edit = |checkpoint: &mut Checkpoint, sections: &mut Vec<Arc<Section>>| {
+            sections.retain(|section| {
+                inputs.binary_search_by_key(&Arc::as_ptr(section), Arc::as_ptr).is_err()
+            });
+            sections.extend(outputs);
+            edit(checkpoint);
+        };
+        self.commit(edit, |_| {}).await
+    }
+
+    fn check_wanted(&self) -> Result<()> {
+        if self.is_being_deleted.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::NotFound, "the table has been deleted"));
+        }
+        self.engine.check_running()
+    }
+}

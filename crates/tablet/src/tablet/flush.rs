@@ -1,0 +1,101 @@
+//! Minor compaction, and the commit that every change to a tablet's files ends in.
+
+use std::sync::Arc;
+
+use ebla_model::Result;
+
+use super::Tablet;
+use super::manifest::{Checkpoint, Manifest, TabletState};
+use super::view::{Frozen, View};
+use crate::compact::rewrite::{Kind, Rewrite};
+use crate::sstable::section::Section;
+
+impl Tablet {
+    /// Writes all that the tablet has logged to files.
+    pub async fn flush(&self) -> Result<()> {
+        self.freeze_if_written();
+        self.flush_frozen().await
+    }
+
+    /// Ends the active memtable, if it has a record, so that the next flush takes it.
+    pub fn freeze_if_written(&self) {
+        let state = &mut *self.state.lock();
+        if state.first_write.is_some() {
+            self.freeze(state);
+        }
+    }
+
+    /// Writes the memtables that are frozen now to files, oldest first.
+    pub async fn flush_frozen(&self) -> Result<()> {
+        let active = self.state.lock().stamp.generation;
+        let _flush = self.flush.lock().await;
+        loop {
+            let view = self.view();
+            let Some(frozen) =
+                view.frozen.first().filter(|frozen| frozen.stamp.generation < active)
+            else {
+                return Ok(());
+            };
+            let outcome = self.flush_one(&view, frozen).await;
+            if outcome.is_ok() {
+                self.engine.add_memtable_bytes(-frozen.bytes);
+            }
+            self.engine.parking.evict_stale(self.engine.runtime.now());
+            drop(view);
+            *self.engine.flush_fault.lock() = outcome.clone().err();
+            self.engine.room.notify_waiters();
+            outcome?;
+        }
+    }
+
+    async fn flush_one(&self, view: &Arc<View>, frozen: &Frozen) -> Result<()> {
+        let mut rewrite = Rewrite::new(&self.engine, view, Kind::Minor, &|| Ok(()));
+        for (group, rows) in frozen.memtable.cursors_by_group(&view.layout).into_iter().enumerate()
+        {
+            rewrite.memtable(group, rows, frozen.stamp).await?;
+        }
+        let written = rewrite.finish().await?;
+        // A redo point past the log's end would make a restart skip the records that reuse it.
+        self.engine.log.durable(frozen.last_lsn).await?;
+        let edit = |checkpoint: &mut Checkpoint, sections: &mut Vec<_>| {
+            (checkpoint.redo, checkpoint.stamp) = (frozen.last_lsn, frozen.stamp);
+            sections.extend(written);
+        };
+        self.commit(edit, |view| drop(view.frozen.remove(0))).await
+    }
+
+    /// Commits a manifest with `edit` made to it, and then shows readers its sections, together
+    /// with whatever `also` changes.
+    pub(super) async fn commit(
+        &self,
+        edit: impl FnOnce(&mut Checkpoint, &mut Vec<Arc<Section>>),
+        also: impl FnOnce(&mut View),
+    ) -> Result<()> {
+        let mut manifests = self.manifests.lock().await;
+        let view = self.view();
+        let (mut checkpoint, mut sections) = (manifests.checkpoint.clone(), view.sections.to_vec());
+        edit(&mut checkpoint, &mut sections);
+        sections.sort_by_key(|section| section.stamp.generation);
+        // Later ends will be found again from the log; earlier ones have no layer left to filter.
+        let oldest = sections.iter().map(|section| section.stamp.schema).min();
+        let oldest = oldest.unwrap_or(checkpoint.stamp.schema);
+        checkpoint.rule_ends = view.rule_ends.clone();
+        checkpoint.rule_ends.retain(|&until, _| oldest < until && until <= checkpoint.stamp.schema);
+
+        let manifest = Manifest::Serving(TabletState {
+            id: self.id,
+            range: self.range.clone(),
+            checkpoint: checkpoint.clone(),
+            sections: sections.iter().map(|section| section.info.clone()).collect(),
+        });
+        manifests.commit(&self.engine, &manifest).await?;
+        let state = &mut *self.state.lock();
+        state.dropped_bytes = checkpoint.dropped_bytes;
+        self.change_view(state, |view| {
+            view.sections = sections.into();
+            also(view);
+        });
+        manifests.checkpoint = checkpoint;
+        Ok(())
+    }
+}

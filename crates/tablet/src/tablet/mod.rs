@@ -1,0 +1,330 @@
+//! A tablet: one range of one table's rows, as a stack of layers.
+//!
+//! This file holds the state and the few transitions that every other part shares. Locks are taken
+//! in the order of the fields of [`Tablet`], and `state` is never held across a wait.
+
+mod compaction;
+mod flush;
+pub(crate) mod load;
+mod manifest;
+mod reshape;
+mod split_key;
+pub(crate) mod status;
+pub(crate) mod view;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use ebla_model::{KeyRange, Result, Timestamp};
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as AsyncMutex, Notify, RwLock};
+
+use crate::compact::policy;
+use crate::engine::Engine;
+use crate::ids::{Generation, Lsn, SchemaVersion, Stamp, TableId, TabletId};
+use crate::layout::Layout;
+use crate::log::record::{Record, RecordBuilder};
+use crate::read::gaps::{Gap, Gaps};
+use crate::read::selection::Selection;
+use crate::sstable::section::Section;
+pub use compaction::Outcome;
+use manifest::{Checkpoint, Manifests};
+use status::Traffic;
+use view::{Frozen, Snapshot, View};
+
+/// One range of one table's rows.
+pub struct Tablet {
+    pub(crate) engine: Arc<Engine>,
+    id: TabletId,
+    range: KeyRange,
+    /// Held by whatever replaces or narrows sections.
+    compaction: AsyncMutex<()>,
+    /// Shared by writers, and taken whole to stop them. `None` once split or deleted.
+    pub(crate) gate: RwLock<Option<Arc<Layout>>>,
+    /// Held by the flush, so that memtables reach the manifest in order.
+    flush: AsyncMutex<()>,
+    manifests: AsyncMutex<Manifests>,
+    pub(crate) state: Mutex<State>,
+    pub(crate) row_released: Notify,
+    /// What admission needs of the view, without the lock.
+    pub(crate) frozen_count: AtomicUsize,
+    pub(crate) depth: AtomicUsize,
+    /// Cuts a compaction short.
+    is_being_deleted: AtomicBool,
+}
+
+pub(crate) struct State {
+    view: Arc<View>,
+    is_retired: bool,
+    /// The active memtable's. Its time is the latest that a read or write has used, so the
+    /// tablet's clock never steps back.
+    stamp: Stamp,
+    active_bytes: i64,
+    /// The active memtable's first record, and its time.
+    first_write: Option<(Lsn, Timestamp)>,
+    /// The tablet's last record, and its time.
+    last_write: (Lsn, Timestamp),
+    /// A time that a restart will not fall back behind, and a record that will soon raise it.
+    durable_time: Timestamp,
+    next_durable: (Lsn, Timestamp),
+    dropped_bytes: u64,
+    pub(crate) held_rows: BTreeSet<Bytes>,
+    gaps: Gaps,
+    traffic: Traffic,
+}
+
+impl Tablet {
+    fn new(
+        engine: Arc<Engine>,
+        layout: Arc<Layout>,
+        manifests: Manifests,
+        range: KeyRange,
+        sections: Vec<Arc<Section>>,
+    ) -> Arc<Self> {
+        let Checkpoint { redo, stamp, dropped_bytes, .. } = manifests.checkpoint;
+        let plan = Arc::new(policy::plan(&layout, &sections, dropped_bytes));
+        let depth = AtomicUsize::new(plan.depth);
+        let view = Arc::new(View {
+            layout: layout.clone(),
+            rule_ends: manifests.checkpoint.rule_ends.clone(),
+            sections: sections.into(),
+            frozen: Vec::new(),
+            active: Arc::default(),
+            plan,
+            is_outdated: AtomicBool::new(false),
+        });
+        let state = State {
+            view,
+            is_retired: false,
+            stamp: Stamp { generation: Generation(stamp.generation.0 + 1), ..stamp },
+            active_bytes: 0,
+            first_write: None,
+            last_write: (redo, stamp.time),
+            durable_time: stamp.time,
+            next_durable: (redo, stamp.time),
+            dropped_bytes,
+            held_rows: BTreeSet::new(),
+            gaps: Gaps::default(),
+            traffic: Traffic::default(),
+        };
+        Arc::new(Self {
+            engine,
+            id: manifests.tablet,
+            range,
+            compaction: AsyncMutex::new(()),
+            gate: RwLock::new(Some(layout)),
+            flush: AsyncMutex::new(()),
+            manifests: AsyncMutex::new(manifests),
+            state: Mutex::new(state),
+            row_released: Notify::new(),
+            frozen_count: AtomicUsize::new(0),
+            depth,
+            is_being_deleted: AtomicBool::new(false),
+        })
+    }
+
+    /// Creates an empty tablet, durably.
+    pub async fn create(
+        engine: &Arc<Engine>,
+        table: TableId,
+        layout: Arc<Layout>,
+        range: KeyRange,
+    ) -> Result<Arc<Self>> {
+        let stamp = Stamp { schema: layout.version(), ..Stamp::default() };
+        let checkpoint = Checkpoint { stamp, ..Checkpoint::default() };
+        let manifests =
+            Manifests { table, tablet: TabletId(engine.runtime.random()), number: 0, checkpoint };
+        let tablet = Self::new(engine.clone(), layout, manifests, range, Vec::new());
+        tablet.commit(|_, _| {}, |_| {}).await?;
+        Ok(tablet)
+    }
+
+    /// The tablet's id.
+    pub fn id(&self) -> TabletId {
+        self.id
+    }
+
+    /// The rows that it holds.
+    pub fn range(&self) -> &KeyRange {
+        &self.range
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// The layers and the time for a read that starts at `key`. `None` once split or deleted.
+    #[inline]
+    pub(crate) fn snapshot(&self, key: &[u8]) -> Option<Snapshot> {
+        let wall_time = self.engine.runtime.wall_time();
+        let state = &mut *self.state.lock();
+        if state.is_retired {
+            return None;
+        }
+        state.stamp.time = state.stamp.time.max(wall_time);
+        state.traffic.count(key);
+        for _ in 0..2 {
+            if self.engine.log.is_durable(state.next_durable.0) {
+                state.durable_time = std::mem::replace(&mut state.next_durable, state.last_write).1;
+            }
+        }
+        Some(Snapshot {
+            view: state.view.clone(),
+            stamp: state.stamp,
+            durable_time: state.durable_time,
+            last_lsn: state.last_write.0,
+            is_active_empty: state.first_write.is_none(),
+        })
+    }
+
+    /// Queues for the log, and applies, the record that `build` makes at the tablet's time.
+    #[inline]
+    pub(crate) fn log_and_apply<T>(
+        &self,
+        state: &mut State,
+        bytes: usize,
+        build: impl FnOnce(&mut RecordBuilder, Timestamp) -> Result<T>,
+    ) -> Result<(Lsn, T)> {
+        let now = state.stamp.time.max(self.engine.runtime.wall_time());
+        let mut record = RecordBuilder::new(self.id, state.stamp.schema, now, bytes);
+        let built = build(&mut record, now)?;
+        let record = record.finish();
+        let lsn = self.engine.log.append(record.bytes().clone())?;
+        self.charge(record.bytes().len());
+        self.apply(state, &record, lsn).expect("a record decodes as it was encoded");
+        Ok((lsn, built))
+    }
+
+    fn apply(&self, state: &mut State, record: &Record, lsn: Lsn) -> Result<()> {
+        state.stamp.time = state.stamp.time.max(record.time);
+        state.last_write = (lsn, record.time);
+        state.first_write.get_or_insert(state.last_write);
+        let State { view, stamp, gaps, traffic, .. } = state;
+        let growth = view.active.apply(record, lsn, &view.layout, *stamp, |key| {
+            traffic.count(key);
+            if !gaps.is_empty() {
+                gaps.note_write(key);
+            }
+        })? as i64;
+        state.active_bytes += growth;
+        self.engine.add_memtable_bytes(growth);
+        if state.active_bytes >= self.engine.config.flush_bytes.cast_signed() {
+            self.freeze(state);
+            self.engine.announce_work();
+        }
+        Ok(())
+    }
+
+    /// Applies a record from the log, unless the tablet's files hold it already.
+    pub fn replay(&self, record: &Record, lsn: Lsn) -> Result<()> {
+        let state = &mut *self.state.lock();
+        if lsn <= state.last_write.0 {
+            return Ok(());
+        }
+        self.advance_schema(state, record.schema);
+        self.apply(state, record, lsn)
+    }
+
+    /// Catches up with the schema once the log has been replayed.
+    pub fn end_replay(&self) {
+        let state = &mut *self.state.lock();
+        self.advance_schema(state, state.view.layout.version());
+    }
+
+    /// Moves the active memtable on to `version`. If a GC rule ends on the way, the writes so far
+    /// become a layer of their own, for that rule to go on filtering.
+    ///
+    /// The rule ends at the schema's time or at the tablet's last record, whichever is later. A
+    /// restart finds both again, and so the same end.
+    fn advance_schema(&self, state: &mut State, version: SchemaVersion) {
+        let (layout, from) = (state.view.layout.clone(), state.stamp.schema);
+        if from >= version {
+            return;
+        }
+        let retired =
+            layout.families.iter().flat_map(|family| family.retired_between(from, version));
+        if let Some(latest) = retired.clone().map(|retired| retired.time).max() {
+            if state.first_write.is_some() {
+                self.freeze(state);
+            }
+            let last_used = state.last_write.1;
+            let late = retired.filter(|retired| retired.time < last_used);
+            self.change_view(state, |view| {
+                view.rule_ends.extend(late.map(|rule| (rule.until, last_used)))
+            });
+            state.stamp.time = state.stamp.time.max(latest);
+        }
+        state.stamp.schema = version;
+    }
+
+    /// Ends the active memtable, even an empty one, and returns its stamp.
+    fn freeze(&self, state: &mut State) -> Stamp {
+        let stamp = state.stamp;
+        let frozen = Frozen {
+            memtable: state.view.active.clone(),
+            stamp,
+            first_lsn: state.first_write.take().map(|(lsn, _)| lsn),
+            last_lsn: state.last_write.0,
+            bytes: std::mem::take(&mut state.active_bytes),
+        };
+        state.stamp.generation.0 += 1;
+        self.change_view(state, |view| {
+            view.frozen.push(frozen);
+            view.active = Arc::default();
+        });
+        stamp
+    }
+
+    /// Replaces the view, and returns the old one, which is best dropped outside the lock.
+    fn change_view(&self, state: &mut State, change: impl FnOnce(&mut View)) -> Arc<View> {
+        let mut view = state.view.successor();
+        change(&mut view);
+        if !Arc::ptr_eq(&view.sections, &state.view.sections)
+            || !Arc::ptr_eq(&view.layout, &state.view.layout)
+        {
+            view.plan = Arc::new(policy::plan(&view.layout, &view.sections, state.dropped_bytes));
+        }
+        self.frozen_count.store(view.frozen.len(), Ordering::Relaxed);
+        self.depth.store(view.plan.depth, Ordering::Relaxed);
+        std::mem::replace(&mut state.view, Arc::new(view))
+    }
+
+    fn view(&self) -> Arc<View> {
+        self.state.lock().view.clone()
+    }
+
+    /// Narrows `range` past a known gap. Returns the record that the gap rests on.
+    pub(crate) fn skip_gap(
+        &self,
+        view: &View,
+        range: &mut KeyRange,
+        reversed: bool,
+        selection: &Selection,
+    ) -> Lsn {
+        let state = self.state.lock();
+        if view.is_outdated() {
+            Lsn::default()
+        } else {
+            state.gaps.trim(range, reversed, selection)
+        }
+    }
+
+    /// Remembers that a reader of `view`, begun after the record `as_of`, found no live cell
+    /// from `start` up to `end`, unless a write has come there since.
+    pub(crate) fn note_gap(
+        &self,
+        view: &View,
+        start: Bytes,
+        end: Bytes,
+        selection: &Selection,
+        as_of: Lsn,
+    ) {
+        let mut state = self.state.lock();
+        let range = KeyRange { start, end: Some(end.clone()) };
+        if !view.is_outdated() && !view.active.has_write_after(as_of, &range) {
+            state.gaps.insert(range.start, Gap { end, selection: selection.clone(), as_of });
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The changes for which a tablet's writers must stand aside: a new schema, dropping rows,
+//! splitting and deletion. None of them copies data.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use ebla_model::{KeyRange, Result, Timestamp};
+
+use super::compaction::Outcome;
+use super::manifest::{Checkpoint, Manifest, Manifests, TabletState};
+use super::{State, Tablet};
+use crate::ids::{Lsn, TabletId};
+use crate::layout::Layout;
+use crate::sstable::section::Section;
+
+impl Tablet {
+    /// Puts a newer schema in force, which must be durable already. Returns the record that must
+    /// be durable too before the change is acknowledged.
+    pub async fn install(&self, layout: &Arc<Layout>) -> Lsn {
+        let mut gate = self.gate.write().await;
+        let state = &mut *self.state.lock();
+        if state.is_retired {
+            return Lsn::default();
+        }
+        let (from, to) = (state.stamp.schema, layout.version());
+        let mut retired =
+            layout.families.iter().flat_map(|family| family.retired_between(from, to));
+        // A read may have used an age rule since the schema ended it. Log how late that was,
+        // unless the log is failing: the schema is durable, and must take effect regardless.
+        let mut logged = Lsn::default();
+        if retired.any(|retired| retired.rule.has_age() && retired.time < state.stamp.time) {
+            logged = self.log_time(state, state.stamp.time).unwrap_or_default();
+        }
+        self.change_view(state, |view| view.layout = layout.clone());
+        self.advance_schema(state, to);
+        state.gaps.clear();
+        *gate = Some(layout.clone());
+        logged
+    }
+
+    /// Makes the tablet's clock reach `time` for good, once the returned record is durable.
+    /// `None` if it has been split or deleted.
+    pub async fn secure_time(&self, time: Timestamp) -> Result<Option<Lsn>> {
+        let gate = self.gate.read().await;
+        gate.as_ref().map(|_| self.log_time(&mut self.state.lock(), time)).transpose()
+    }
+
+    fn log_time(&self, state: &mut State, time: Timestamp) -> Result<Lsn> {
+        if state.last_write.1 < time {
+            state.stamp.time = state.stamp.time.max(time);
+            self.log_and_apply(state, 0, |_, _| Ok(()))?;
+        }
+        Ok(state.last_write.0)
+    }
+
+    /// Removes the rows in `hole`, by narrowing the sections that hold them.
+    pub async fn drop_rows(&self, hole: &KeyRange) -> Result<Outcome> {
+        let _compaction = self.compaction.lock().await;
+        // Flushing first leaves little to flush while the writers wait.
+        self.flush().await?;
+        let gate = self.gate.write().await;
+        if gate.is_none() {
+            return Ok(Outcome::Moved);
+        }
+        self.flush().await?;
+        let sections = self.view().sections.clone();
+        if !sections.iter().any(|section| section.rows.overlaps(hole)) {
+            return Ok(Outcome::Done);
+        }
+        let mut kept = Vec::new();
+        for part in self.range.without(hole) {
+            kept.extend(self.clip(&sections, &part).await?);
+        }
+        let dropped_bytes = stored_bytes(&sections).saturating_sub(stored_bytes(&kept));
+        let edit = |checkpoint: &mut Checkpoint, sections: &mut Vec<_>| {
+            checkpoint.dropped_bytes =
+                if kept.is_empty() { 0 } else { checkpoint.dropped_bytes + dropped_bytes };
+            *sections = kept;
+        };
+        self.commit(edit, |_| {}).await?;
+        Ok(Outcome::Done)
+    }
+
+    async fn clip(&self, sections: &[Arc<Section>], range: &KeyRange) -> Result<Vec<Arc<Section>>> {
+        let mut clipped = Vec::new();
+        for section in sections {
+            clipped.extend(section.clip(&self.engine, range).await?);
+        }
+        Ok(clipped)
+    }
+
+    /// Splits the tablet at `key`, unless that would leave a half without keys.
+    ///
+    /// `publish` gets the halves while writers still wait, so that they find them when they ask
+    /// again. The schema must not change meanwhile.
+    pub async fn split(&self, key: &Bytes, publish: impl FnOnce([Arc<Self>; 2])) -> Result<()> {
+        let (low, high) = self.range.split_at(key);
+        if low.is_empty() || high.is_empty() {
+            return Ok(());
+        }
+        let _compaction = self.compaction.lock().await;
+        self.flush().await?;
+        let mut gate = self.gate.write().await;
+        let Some(layout) = gate.clone() else { return Ok(()) };
+        self.flush().await?;
+
+        let mut manifests = self.manifests.lock().await;
+        let (view, stamp) = {
+            let state = self.state.lock();
+            (state.view.clone(), state.stamp)
+        };
+        let checkpoint = Checkpoint {
+            stamp,
+            rule_ends: view.rule_ends.clone(),
+            dropped_bytes: manifests.checkpoint.dropped_bytes / 2,
+            redo: manifests.checkpoint.redo,
+        };
+        let sections =
+            [self.clip(&view.sections, &low).await?, self.clip(&view.sections, &high).await?];
+        let states =
+            [(low, &sections[0]), (high, &sections[1])].map(|(range, sections)| TabletState {
+                id: TabletId(self.engine.runtime.random()),
+                range,
+                checkpoint: checkpoint.clone(),
+                sections: sections.iter().map(|section| section.info.clone()).collect(),
+            });
+        manifests.commit(&self.engine, &Manifest::Split(states.clone())).await?;
+
+        let halves = [0, 1].map(|half| {
+            let TabletState { id, range, checkpoint, .. } = states[half].clone();
+            let manifests = Manifests { table: manifests.table, tablet: id, number: 0, checkpoint };
+            Self::new(self.engine.clone(), layout.clone(), manifests, range, sections[half].clone())
+        });
+        *gate = None;
+        let state = &mut *self.state.lock();
+        for half in &halves {
+            half.state.lock().stamp.time = state.stamp.time;
+        }
+        publish(halves);
+        self.retire(state);
+        Ok(())
+    }
+
+    /// Ends a tablet whose table has been deleted, once its jobs have, and lets its files go.
+    pub async fn discard(&self) {
+        self.is_being_deleted.store(true, Ordering::Relaxed);
+        let _compaction = self.compaction.lock().await;
+        let mut gate = self.gate.write().await;
+        let _flush = self.flush.lock().await;
+        *gate = None;
+        self.retire(&mut self.state.lock());
+        self.engine.room.notify_waiters();
+    }
+
+    fn retire(&self, state: &mut State) {
+        let frozen_bytes: i64 = state.view.frozen.iter().map(|frozen| frozen.bytes).sum();
+        self.engine.add_memtable_bytes(-frozen_bytes - std::mem::take(&mut state.active_bytes));
+        (state.is_retired, state.first_write) = (true, None);
+        self.change_view(state, |view| {
+            (view.sections, view.frozen, view.active) = (Arc::new([]), Vec::new(), Arc::default());
+        });
+    }
+}
+
+pub(super) fn stored_bytes(sections: &[Arc<Section>]) -> u64 {
+    sections.iter().map(|section| section.stored_bytes).sum()
+}

@@ -1,0 +1,226 @@
+//! Resolves mutations into edits whose meaning depends on no stored data, so that replaying the
+//! log needs no reads and merging layers needs no arithmetic.
+//!
+//! Three things must read the row first. An aggregate needs its accumulator. An idempotency token
+//! needs to know whether it has been seen. And a delete of some versions under a version limit
+//! would uncover older ones that are collected but still stored, so it deletes those as well.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use ebla_model::filter::{Columns, Want};
+use ebla_model::{
+    Cell, DeleteSpan, FamilyAccess, KeyRange, Mutation, Result, TimeRange, Timestamp, WriteTime,
+};
+
+use super::edits::{RowEdits, Scope, Value};
+use crate::layout::Layout;
+use crate::read::selection::Selection;
+
+/// Whether deleting `span` from a column of `family` could uncover a collected version. Those are
+/// the oldest, so a span that starts at zero cannot.
+fn may_uncover(layout: &Layout, family: usize, span: DeleteSpan) -> bool {
+    span.start > 0 && layout.families[family].rule.counts_versions()
+}
+
+/// The cells that some mutations depend on.
+#[derive(Default)]
+pub(super) struct Needs {
+    /// For each column, or each whole family, the oldest version that matters.
+    oldest: BTreeMap<usize, BTreeMap<Option<Bytes>, Timestamp>>,
+}
+
+impl Needs {
+    #[inline]
+    pub(super) fn of(
+        mutations: &[Mutation],
+        token: Option<&Bytes>,
+        layout: &Layout,
+    ) -> Result<Self> {
+        let mut needs = Self::default();
+        if let Some(token) = token {
+            needs.add(Layout::TOKENS, Some(token), 0);
+        }
+        for mutation in mutations {
+            match mutation {
+                Mutation::Set { .. } => {}
+                Mutation::Aggregate { family, qualifier, time, .. } => {
+                    let timestamp = time.resolve(0, layout.schema().granularity);
+                    needs.add(layout.position(family)?, Some(qualifier), timestamp);
+                }
+                Mutation::DeleteColumn { family, qualifier, span } => {
+                    needs.add_for_delete(layout, layout.position(family)?, Some(qualifier), *span);
+                }
+                Mutation::DeleteFamily { family, span } => {
+                    needs.add_for_delete(layout, layout.position(family)?, None, *span);
+                }
+                Mutation::DeleteRow { span } if span.start > 0 => {
+                    for (family, _) in layout.user_families() {
+                        needs.add_for_delete(layout, family, None, *span);
+                    }
+                }
+                Mutation::DeleteRow { .. } => {}
+            }
+        }
+        Ok(needs)
+    }
+
+    fn add_for_delete(
+        &mut self,
+        layout: &Layout,
+        family: usize,
+        qualifier: Option<&Bytes>,
+        span: DeleteSpan,
+    ) {
+        if may_uncover(layout, family, span) {
+            self.add(family, qualifier, 0);
+        }
+    }
+
+    fn add(&mut self, family: usize, qualifier: Option<&Bytes>, timestamp: Timestamp) {
+        let oldest =
+            self.oldest.entry(family).or_default().entry(qualifier.cloned()).or_insert(timestamp);
+        *oldest = timestamp.min(*oldest);
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.oldest.is_empty()
+    }
+
+    pub(super) fn selection(&self) -> Selection {
+        let columns = |wanted: &BTreeMap<Option<Bytes>, _>| {
+            let ranges = wanted.keys().map(|qualifier| qualifier.as_deref().map(KeyRange::single));
+            ranges.collect::<Option<_>>().map_or(Columns::All, Columns::Ranges)
+        };
+        Selection::Only(
+            self.oldest.iter().map(|(&family, wanted)| (family, columns(wanted))).collect(),
+        )
+    }
+}
+
+/// The live versions of the columns that were read, with their values as numbers.
+#[derive(Default)]
+pub(super) struct Stored(Vec<(usize, Bytes, Versions)>);
+
+type Versions = BTreeMap<Timestamp, Option<i64>>;
+
+impl Stored {
+    /// Takes the next cell of a read of [`Needs::selection`].
+    pub(super) fn take(&mut self, needs: &Needs, family: usize, cell: Cell<'_>) -> Want {
+        if self.0.last().is_none_or(|last| (last.0, &last.1[..]) != (family, cell.qualifier)) {
+            self.0.push((family, Bytes::copy_from_slice(cell.qualifier), Versions::new()));
+        }
+        let last = self.0.len() - 1;
+        let (_, qualifier, versions) = &mut self.0[last];
+        versions.insert(cell.timestamp, cell.as_i64());
+        let wanted = &needs.oldest[&family];
+        let oldest = wanted.get(&None).or_else(|| wanted.get(&Some(qualifier.clone())));
+        if oldest.is_some_and(|&oldest| cell.timestamp > oldest) {
+            Want::NextCell
+        } else {
+            Want::NextColumn
+        }
+    }
+
+    pub(super) fn has_token(&self) -> bool {
+        self.0.first().is_some_and(|(family, ..)| *family == Layout::TOKENS)
+    }
+}
+
+/// Applies mutations, one by one, to what is known of a row.
+pub(super) struct Resolver<'a, 'edits> {
+    pub(super) layout: &'edits Layout,
+    pub(super) access: &'edits FamilyAccess,
+    pub(super) now: Timestamp,
+    pub(super) edits: &'edits mut RowEdits<'a>,
+    /// The columns as the mutations so far leave them. `None` if no mutation depends on any.
+    pub(super) columns: Option<BTreeMap<(usize, &'a [u8]), Versions>>,
+}
+
+impl Stored {
+    /// The columns, as a [`Resolver`] starts from them.
+    pub(super) fn columns(&mut self) -> BTreeMap<(usize, &[u8]), Versions> {
+        let columns = self.0.iter_mut();
+        columns
+            .map(|(family, qualifier, versions)| {
+                ((*family, &qualifier[..]), std::mem::take(versions))
+            })
+            .collect()
+    }
+}
+
+impl<'a> Resolver<'a, '_> {
+    #[inline]
+    pub(super) fn apply(&mut self, mutation: &'a Mutation) -> Result<()> {
+        let layout = self.layout;
+        match mutation {
+            Mutation::Set { family, qualifier, time, value } => {
+                let (family, timestamp) = (layout.position(family)?, self.timestamp(*time));
+                self.edits.set(family, qualifier, timestamp, Value::Bytes(value));
+                if let Some(columns) = &mut self.columns {
+                    columns.entry((family, qualifier)).or_default().insert(timestamp, None);
+                }
+            }
+            Mutation::Aggregate { family, qualifier, time, input } => {
+                let (family, timestamp) = (layout.position(family)?, self.timestamp(*time));
+                if let (Some(input), Some(aggregate)) = (input, layout.families[family].aggregate) {
+                    let column = self.columns.get_or_insert_default().entry((family, qualifier));
+                    let state = column.or_default().entry(timestamp).or_default();
+                    let folded = *state.insert(aggregate.fold(*state, *input));
+                    self.edits.set(
+                        family,
+                        qualifier,
+                        timestamp,
+                        Value::Number(folded.to_be_bytes()),
+                    );
+                }
+            }
+            Mutation::DeleteColumn { family, qualifier, span } => {
+                self.delete(Scope::Column(layout.position(family)?, qualifier), *span);
+            }
+            Mutation::DeleteFamily { family, span } => {
+                self.delete(Scope::Family(layout.position(family)?), *span);
+            }
+            Mutation::DeleteRow { span } => self.delete(Scope::Row, *span),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn timestamp(&self, time: WriteTime) -> Timestamp {
+        time.resolve(self.now, self.layout.schema().granularity)
+    }
+
+    fn delete(&mut self, scope: Scope<'a>, span: DeleteSpan) {
+        let range = span.resolve(self.now);
+        self.edits.delete(scope, range);
+        let Some(columns) = &mut self.columns else { return };
+        let reached = match scope {
+            Scope::Row => columns.range_mut((Layout::TOKENS + 1, &[][..])..),
+            Scope::Family(family) => columns.range_mut((family, &[][..])..(family + 1, &[][..])),
+            Scope::Column(family, qualifier) => {
+                columns.range_mut((family, qualifier)..=(family, qualifier))
+            }
+        };
+        for (&(family, qualifier), versions) in reached {
+            let details = &self.layout.families[family];
+            if !self.access.allows(&details.name) {
+                continue;
+            }
+            if may_uncover(self.layout, family, span) {
+                while let Some((&oldest, _)) = versions.first_key_value()
+                    && details.rule.collects(versions.len() as u64 - 1, oldest, self.now)
+                {
+                    versions.pop_first();
+                }
+                let oldest_live = versions.first_key_value().map(|(&oldest, _)| oldest);
+                let collected = TimeRange { start: 0, end: oldest_live };
+                self.edits.delete(Scope::Column(family, qualifier), collected);
+            }
+            versions
+                .extract_if(range.start.., |&timestamp, _| range.contains(timestamp))
+                .for_each(drop);
+        }
+    }
+}

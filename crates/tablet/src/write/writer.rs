@@ -1,0 +1,267 @@
+//! The three kinds of write, on one tablet.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebla_model::filter::Want;
+use ebla_model::{
+    Cell, ConditionalMutation, Context, KeyRange, ModifyRule, Mutation, Query, Result, Row,
+    RowMutation, RowSink, Timestamp,
+};
+use tokio::sync::RwLockReadGuard;
+
+use super::edits::{RowEdits, Value};
+use super::modify::Modified;
+use super::resolve::{Needs, Resolver, Stored};
+use crate::ids::Lsn;
+use crate::layout::Layout;
+use crate::log::record::RecordBuilder;
+use crate::read::scan::Scan;
+use crate::read::selection::Selection;
+use crate::tablet::{State, Tablet};
+
+/// A batch is cut into records of about this size, so that it keeps nobody waiting for long.
+const RECORD_BYTES_MAX: usize = 256 << 10;
+/// What a row and a mutation take in a record, at most, beyond their bytes.
+const ROW_OVERHEAD_BYTES: usize = 24;
+const MUTATION_OVERHEAD_BYTES: usize = 6;
+
+/// The right to write to a tablet. While it lasts, the tablet neither splits nor changes schema.
+///
+/// Requests must have been checked against [`Writer::layout`]. Whatever a call returns, even an
+/// error, may be revealed only once [`Writer::finish`]'s record is durable.
+pub struct Writer<'a> {
+    tablet: &'a Tablet,
+    context: &'a Context,
+    layout: RwLockReadGuard<'a, Option<Arc<Layout>>>,
+    /// The latest record that the writer has seen or made.
+    reached: Lsn,
+    /// Whether it has seen a version as collected by a time that is not yet durable.
+    relies_on_time: bool,
+}
+
+fn size_in_record(key: &[u8], mutations: &[Mutation]) -> usize {
+    let cells = mutations.iter().map(|mutation| mutation.payload_bytes() + MUTATION_OVERHEAD_BYTES);
+    key.len() + ROW_OVERHEAD_BYTES + cells.sum::<usize>()
+}
+
+impl Tablet {
+    /// Waits until the tablet takes a write. `None` if it has been split or deleted.
+    pub async fn writer<'a>(&'a self, context: &'a Context) -> Result<Option<Writer<'a>>> {
+        self.admit(context.deadline).await?;
+        let layout = match self.gate.try_read() {
+            Ok(layout) => layout,
+            Err(_) => self.gate.read().await,
+        };
+        let writer = Writer {
+            tablet: self,
+            context,
+            layout,
+            reached: Lsn::default(),
+            relies_on_time: false,
+        };
+        Ok(writer.layout.is_some().then_some(writer))
+    }
+}
+
+impl Writer<'_> {
+    /// The schema in force.
+    #[inline]
+    pub fn layout(&self) -> &Arc<Layout> {
+        self.layout.as_ref().expect("a writer is made only for a tablet in service")
+    }
+
+    /// The record that must be durable before any outcome is revealed.
+    pub fn finish(mut self) -> Result<Lsn> {
+        if self.relies_on_time {
+            self.commit(&mut self.tablet.state.lock(), 0, |_, _| Ok(()))?;
+        }
+        Ok(self.reached)
+    }
+
+    /// Applies the first of `entries` and as many after it as fit one record, and returns how
+    /// many that was. An error is the first entry's, and then none has been applied.
+    pub async fn mutate(&mut self, entries: &[&RowMutation]) -> Result<usize> {
+        let layout = self.layout().clone();
+        let first = entries[0];
+        let needs = Needs::of(&first.mutations, token_of(first), &layout)?;
+        if !needs.is_empty() {
+            let _hold = self.tablet.hold(&first.key).await;
+            let stored = Box::pin(self.read_needs(&first.key, &needs)).await?;
+            return self.apply_held(&first.key, &first.mutations, Some(first), stored).map(|()| 1);
+        }
+
+        let (mut count, mut bytes) = (1, size_in_record(&first.key, &first.mutations));
+        for entry in &entries[1..] {
+            let is_plain = Needs::of(&entry.mutations, token_of(entry), &layout)
+                .is_ok_and(|needs| needs.is_empty());
+            if bytes >= RECORD_BYTES_MAX || !is_plain {
+                break;
+            }
+            (count, bytes) = (count + 1, bytes + size_in_record(&entry.key, &entry.mutations));
+        }
+        let tablet = self.tablet;
+        tablet
+            .when_free(&first.key, |mut state| {
+                self.apply_plain(&mut state, &entries[..count], bytes)
+            })
+            .await
+    }
+
+    fn apply_plain(
+        &mut self,
+        state: &mut State,
+        entries: &[&RowMutation],
+        bytes: usize,
+    ) -> Result<usize> {
+        let free = entries.iter().take_while(|entry| !state.held_rows.contains(&entry.key)).count();
+        let (layout, access) = (self.layout().clone(), &self.context.families);
+        self.commit(state, bytes, |record, now| {
+            let mut edits = RowEdits::default();
+            for (index, entry) in entries[..free].iter().enumerate() {
+                edits.clear();
+                let mut resolver =
+                    Resolver { layout: &layout, access, now, edits: &mut edits, columns: None };
+                let resolved =
+                    entry.mutations.iter().try_for_each(|mutation| resolver.apply(mutation));
+                match resolved.and_then(|()| edits.encode(record, &entry.key, &layout, access)) {
+                    Err(error) if index == 0 => return Err(error),
+                    Err(_) => return Ok(index),
+                    // Row deletes grow with the table's families, which the estimate leaves out.
+                    Ok(()) if record.size() > bytes + RECORD_BYTES_MAX => return Ok(index + 1),
+                    Ok(()) => {}
+                }
+            }
+            Ok(free)
+        })
+    }
+
+    /// Applies one of the request's lists, and returns whether its predicate matched.
+    pub async fn check_and_mutate(&mut self, request: &ConditionalMutation) -> Result<bool> {
+        let (layout, key) = (self.layout().clone(), &request.key);
+        let query = Query::keys([key.clone()]).filter(request.predicate.clone());
+        let seed = self.tablet.engine.runtime.random();
+        let mut scan = Scan::new(&query, &layout, &self.context.families, seed)?;
+
+        let _hold = self.tablet.hold(key).await;
+        let mut matched = AnyCell(false);
+        while !matched.0 && scan.position().is_some() {
+            scan.rest(&self.tablet.engine).await;
+            let reliance = scan.fill(self.tablet, &mut matched).await?;
+            self.reached = self.reached.max(reliance.lsn);
+            self.relies_on_time |= reliance.time.is_some();
+        }
+        let mutations = if matched.0 { &request.if_matched } else { &request.otherwise };
+        if !mutations.is_empty() {
+            let stored = self.read_needs(key, &Needs::of(mutations, None, &layout)?).await?;
+            self.apply_held(key, mutations, None, stored)?;
+        }
+        Ok(matched.0)
+    }
+
+    /// Applies `rules`, and returns the new cells.
+    pub async fn read_modify_write(&mut self, key: &Bytes, rules: &[ModifyRule]) -> Result<Row> {
+        let layout = self.layout().clone();
+        let mut columns = Modified::new(rules, &layout)?;
+        let _hold = self.tablet.hold(key).await;
+        self.read_row(key, columns.selection(), |family, cell| columns.take(family, cell)).await?;
+        let bytes = key.len() + columns.apply(rules, &layout)? + ROW_OVERHEAD_BYTES * rules.len();
+        let access = &self.context.families;
+        self.commit(&mut self.tablet.state.lock(), bytes, |record, now| {
+            let now = layout.schema().granularity.round_down(now);
+            columns.stamp(now).encode(record, key, &layout, access)
+        })?;
+        Ok(columns.to_row(key, &layout))
+    }
+
+    async fn read_needs(&mut self, key: &[u8], needs: &Needs) -> Result<Option<Stored>> {
+        if needs.is_empty() {
+            return Ok(None);
+        }
+        let mut stored = Stored::default();
+        self.read_row(key, needs.selection(), |family, cell| stored.take(needs, family, cell))
+            .await?;
+        Ok(Some(stored))
+    }
+
+    async fn read_row(
+        &mut self,
+        key: &[u8],
+        selection: Selection,
+        mut take: impl FnMut(usize, Cell<'_>) -> Want,
+    ) -> Result<()> {
+        let (engine, row) = (&self.tablet.engine, KeyRange::single(key));
+        let snapshot = self.tablet.snapshot(key).expect("a writer's tablet is in service");
+        let mut reader = snapshot.into_reader(selection, &row, false);
+        reader.seek(row);
+        if reader.next_row(engine).await? {
+            reader.visit(engine, |_, family, cell| take(family, cell).into()).await?;
+        }
+        self.reached = self.reached.max(reader.observed);
+        self.relies_on_time |= reader.cells.has_relied_on_time();
+        Ok(())
+    }
+
+    /// Applies `mutations` to a row that is held and has been read. `request` brings a token.
+    fn apply_held(
+        &mut self,
+        key: &[u8],
+        mutations: &[Mutation],
+        request: Option<&RowMutation>,
+        mut stored: Option<Stored>,
+    ) -> Result<()> {
+        if stored.as_ref().is_some_and(Stored::has_token) {
+            return Ok(());
+        }
+        let (layout, access) = (self.layout().clone(), &self.context.families);
+        self.commit(&mut self.tablet.state.lock(), size_in_record(key, mutations), |record, now| {
+            let mut edits = RowEdits::default();
+            if let Some(idempotency) = request.and_then(|request| request.idempotency.as_ref()) {
+                idempotency.check_fresh(now)?;
+                // A client whose clock runs ahead passes the check for that much longer.
+                let remembered_from = now.max(idempotency.first_sent.unwrap_or(now));
+                edits.set(Layout::TOKENS, &idempotency.token, remembered_from, Value::Bytes(&[]));
+            }
+            let columns = stored.as_mut().map(Stored::columns);
+            let mut resolver =
+                Resolver { layout: &layout, access, now, edits: &mut edits, columns };
+            mutations.iter().try_for_each(|mutation| resolver.apply(mutation))?;
+            edits.encode(record, key, &layout, access)
+        })
+    }
+
+    /// Logs and applies the record that `build` makes at the tablet's time.
+    #[inline]
+    fn commit<T>(
+        &mut self,
+        state: &mut State,
+        bytes: usize,
+        build: impl FnOnce(&mut RecordBuilder, Timestamp) -> Result<T>,
+    ) -> Result<T> {
+        let (lsn, built) = self.tablet.log_and_apply(state, bytes, build)?;
+        (self.reached, self.relies_on_time) = (lsn, false);
+        Ok(built)
+    }
+}
+
+#[inline]
+fn token_of(entry: &RowMutation) -> Option<&Bytes> {
+    entry.idempotency.as_ref().map(|idempotency| &idempotency.token)
+}
+
+/// Notes whether a predicate yields a cell.
+struct AnyCell(bool);
+
+impl RowSink for AnyCell {
+    fn start_row(&mut self, _: &[u8]) {
+        self.0 = true;
+    }
+
+    fn cell(&mut self, _: Cell<'_>) {}
+
+    fn end_row(&mut self) {}
+
+    fn is_full(&self) -> bool {
+        self.0
+    }
+}
