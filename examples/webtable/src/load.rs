@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 use std::{fs, mem};
 
@@ -40,12 +40,7 @@ pub(crate) async fn load(
     ensure!(files.peek().is_some(), "{:?} holds no HTML file", source.folder);
     let mut writer = Writer::new(create_table(client).await?, time);
 
-    let read = async |file: Result<_>| {
-        let (path, url): (std::path::PathBuf, Url) = file?;
-        spawn_blocking(move || Page::read(&path, &url).with_context(|| format!("{path:?}"))).await?
-    };
-    let mut pages =
-        std::pin::pin!(stream::iter(files).map(|file| read(file)).buffered(PAGES_IN_FLIGHT));
+    let mut pages = stream::iter(files).map(Page::read_aside).buffered(PAGES_IN_FLIGHT);
     let (mut page_count, mut page_bytes, mut link_count) = (0, 0, 0);
     while let Some(Page { key, html, links }) = pages.try_next().await? {
         page_count += 1;
@@ -83,8 +78,14 @@ struct Page {
 }
 
 impl Page {
+    async fn read_aside(file: Result<(PathBuf, Url)>) -> Result<Self> {
+        let (path, url) = file?;
+        let read = move || Self::read(&path, &url).with_context(|| format!("cannot load {path:?}"));
+        spawn_blocking(read).await?
+    }
+
     fn read(path: &Path, url: &Url) -> Result<Self> {
-        ensure!(path.metadata()?.len() <= VALUE_BYTES_MAX as u64, "too large for one cell");
+        ensure!(path.metadata()?.len() <= VALUE_BYTES_MAX as u64, "it is too large for one cell");
         let html = fs::read(path)?;
         Ok(Self { key: row_key(url).into(), links: links::extract(url, &html), html: html.into() })
     }
