@@ -131,5 +131,5 @@ def test_errors_carry_their_codes(cbt: Cbt, filled: str) -> None:
     assert "code = AlreadyExists" in cbt.fail("createtable", filled)
     assert "code = AlreadyExists" in cbt.fail("createfamily", filled, "f")
     assert "code = InvalidArgument" in cbt.fail("read", filled, "regex=(")
-    assert "code = InvalidArgument" in cbt.fail("read", filled, "start=z", "end=a")
+    assert "code = InvalidArgument" in cbt.fail("set", filled, "", "f:q=v")
     assert show(cbt.cells("read", filled)) == CELLS

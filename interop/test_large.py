@@ -1,6 +1,12 @@
-"""Data past the 4 MiB that these clients accept in one message still arrives whole."""
+"""Large replies arrive whole, though these clients accept only 4 MiB in one message.
+
+The clients differ on a row that spans messages. Go, and so `cbt`, refuses one: no server can give
+it a row past 4 MiB, and a smaller row must not be cut. Python takes one if each message opens
+with the row's key, even in the middle of a value.
+"""
 
 import hashlib
+import itertools
 import random
 from collections.abc import Callable, Iterable
 
@@ -22,33 +28,55 @@ def digests(cells: Iterable[Cell]) -> list[Cell]:
     return [cell._replace(value=hashlib.sha256(cell.value).digest()) for cell in cells]
 
 
-SHAPES: dict[str, Callable[[], list[Cell]]] = {
-    "large cells": lambda: [
-        noise(b"a", b"", 10),
-        noise(b"b", b"big", 5 * MIB),
-        *(noise(b"b", b"part%d" % part, MIB) for part in range(5)),
-        noise(b"c", b"", 10),
-    ],
-    "a wide row": lambda: [noise(b"r", b"%05d" % column, 250) for column in range(20_000)],
-    "many rows": lambda: [noise(b"%04d" % row, b"q", 2000) for row in range(3000)],
-    "long names": lambda: [
-        noise(b"%02d" % row + b"k" * 65534, b"q" * 16384, 0) for row in range(70)
-    ],
+def between_small_rows(cells: Iterable[Cell]) -> list[Cell]:
+    return [noise(b"a", b"", 10), *cells, noise(b"c", b"", 10)]
+
+
+def grid(rows: int, columns: int, size: int) -> list[Cell]:
+    places = itertools.product(range(rows), range(columns))
+    return [noise(b"b%05d" % row, b"%05d" % column, size) for row, column in places]
+
+
+Shapes = dict[str, Callable[[], list[Cell]]]
+
+ROWS_WITHIN_A_MESSAGE: Shapes = {
+    "narrow rows": lambda: grid(3000, 1, 2000),
+    "rows of several cells": lambda: grid(700, 7, 1000),
+    "rows of nearly a message": lambda: grid(3, 3500, 1000),
+    "values of nearly a message": lambda: grid(3, 1, 4 * MIB - 1000),
+    "long names": lambda: [noise(b"b%02d" % n + b"k" * 65533, b"q" * 16384, 0) for n in range(70)],
+}
+ROWS_PAST_A_MESSAGE: Shapes = {
+    "a wide row": lambda: grid(1, 20_000, 250),
+    "large cells": lambda: [*grid(1, 5, MIB), noise(b"b00000", b"big", 5 * MIB)],
 }
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_every_client_reads_it_whole(
+def check_python_reads(table: Table, cells: list[Cell]) -> None:
+    assert digests(table.cells()) == digests(cells)
+    descending = sorted(cells, key=lambda cell: cell.key, reverse=True)
+    assert digests(table.scan(reversed=True)) == digests(descending)
+
+
+@pytest.mark.parametrize("shape", ROWS_WITHIN_A_MESSAGE)
+def test_every_client_reads_rows_that_fit_a_message(
     table: Table, cbt: Cbt, settle: Callable[[Table], None], shape: str
 ) -> None:
-    cells = SHAPES[shape]()
+    cells = between_small_rows(ROWS_WITHIN_A_MESSAGE[shape]())
     table.load(cells)
     settle(table)
-    expected = digests(cells)
-    assert digests(table.cells()) == expected
-    assert digests(cbt.cells("read", table.id)) == expected
-    descending = sorted(expected, key=lambda cell: cell.key, reverse=True)
-    assert digests(table.scan(reversed=True)) == descending
+    assert digests(cbt.cells("read", table.id)) == digests(cells)
+    check_python_reads(table, cells)
+
+
+@pytest.mark.parametrize("shape", ROWS_PAST_A_MESSAGE)
+def test_python_reads_rows_that_span_messages(
+    table: Table, settle: Callable[[Table], None], shape: str
+) -> None:
+    cells = between_small_rows(ROWS_PAST_A_MESSAGE[shape]())
+    table.load(cells)
+    settle(table)
+    check_python_reads(table, cells)
 
 
 def test_one_write_may_be_far_past_the_message_size(table: Table) -> None:

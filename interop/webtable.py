@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from google.cloud.bigtable.data import ReadRowsQuery
 from google.cloud.bigtable.data.row_filters import FamilyNameRegexFilter
@@ -25,6 +25,8 @@ from harness.server import Ebla
 TABLE = "webtable"
 URL, KEY_PREFIX = "https://docs.example.com/", "com.example.docs/"
 COMPRESSION_MIN = 15
+# cbt takes a row only within one message, of 4 MiB at most. The key and the framing need room too.
+CBT_PAGE_BYTES_MAX = (4 << 20) - 1000
 
 
 @contextlib.contextmanager
@@ -54,9 +56,21 @@ def compare(cells: Iterable[Cell], pages: dict[str, Path]) -> None:
     assert not unseen, f"{len(unseen)} pages are missing, such as {min(unseen)}"
 
 
+def cbt_pages(server: Ebla, but: list[str]) -> Iterator[Cell]:
+    """The pages that `cbt` reads from the ranges around some keys."""
+    gaps = sorted(quote(key) for key in but)
+    # An argument cannot hold NUL, and no key does, so nothing lies between `key` and `key\\x01`.
+    for start, end in zip(["", *(f"{key}\x01" for key in gaps)], [*gaps, ""], strict=True):
+        yield from Cbt(server).cells(
+            "read", TABLE, "columns=contents:", f"start={start}", f"end={end}"
+        )
+
+
 def verify(server: Ebla, pages: dict[str, Path], links: int) -> None:
-    with timed(f"cbt read {len(pages):,} pages, byte for byte"):
-        compare(Cbt(server).cells("read", TABLE, "columns=contents:"), pages)
+    small = {key: it for key, it in pages.items() if it.stat().st_size <= CBT_PAGE_BYTES_MAX}
+    large = [key for key in pages if key not in small]
+    with timed(f"cbt read {len(small):,} pages, byte for byte; {len(large)} are past its 4 MiB"):
+        compare(cbt_pages(server, but=large), small)
     with Clients(server) as clients:
         table = Table(clients, TABLE)
         with timed(f"Python read {len(pages):,} pages, byte for byte"):
