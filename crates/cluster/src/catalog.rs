@@ -52,8 +52,9 @@ pub(crate) async fn commit(
 pub(crate) async fn purge(engine: &Engine, table: TableId) -> Result<()> {
     ebla_tablet::delete_manifests(engine, table).await?;
     for numbers in list(engine).await?.into_iter().filter(|numbers| numbers[0] == table.0) {
-        engine.objects.delete(vec![Directory::Schemas.object(numbers)]).await?;
+        // An older version that came back without the newer would revive the table.
         engine.objects.sync(Directory::Schemas).await?;
+        engine.objects.delete(vec![Directory::Schemas.object(numbers)]).await?;
     }
     Ok(())
 }

@@ -24,7 +24,6 @@ pub(super) enum Manifest {
 pub(super) struct TabletState {
     pub(super) id: TabletId,
     pub(super) range: KeyRange,
-    #[serde(flatten)]
     pub(super) checkpoint: Checkpoint,
     pub(super) sections: Vec<SectionInfo>,
 }

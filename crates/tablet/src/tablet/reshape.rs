@@ -64,15 +64,20 @@ impl Tablet {
             return Ok(Outcome::Moved);
         }
         self.flush().await?;
-        let sections = self.view().sections.clone();
-        if !sections.iter().any(|section| section.rows.overlaps(hole)) {
+        let view = self.view();
+        // Tokens stay, or the retry of an old write would bring its row back.
+        let tokens = [view.layout.families[Layout::TOKENS].id];
+        let is_spared =
+            |section: &Arc<Section>| !section.rows.overlaps(hole) || section.families == tokens;
+        let (mut kept, holed): (Vec<_>, Vec<_>) =
+            view.sections.iter().cloned().partition(is_spared);
+        if holed.is_empty() {
             return Ok(Outcome::Done);
         }
-        let mut kept = Vec::new();
         for part in self.range.without(hole) {
-            kept.extend(self.clip(&sections, &part).await?);
+            kept.extend(self.clip(&holed, &part).await?);
         }
-        let dropped_bytes = stored_bytes(&sections).saturating_sub(stored_bytes(&kept));
+        let dropped_bytes = stored_bytes(&view.sections).saturating_sub(stored_bytes(&kept));
         let edit = |checkpoint: &mut Checkpoint, sections: &mut Vec<_>| {
             checkpoint.dropped_bytes =
                 if kept.is_empty() { 0 } else { checkpoint.dropped_bytes + dropped_bytes };

@@ -1,0 +1,151 @@
+//! What is read from the disk, and what stays on it.
+
+use std::time::Duration;
+
+use ebla_cluster::Options;
+use ebla_model::{Filter, GcRule, LocalityGroup, Query, RowMutation, SchemaChange, Service};
+use ebla_store::Directory;
+
+use crate::harness::{Db, key, options, schema};
+
+#[tokio::test(start_paused = true)]
+async fn scanning_one_family_reads_no_byte_of_another() {
+    let mut db = Db::new(GcRule::KeepAll).await;
+    db.load("f", 0..100).await;
+    db.apply_all(0..100, |row| row.set("g", "q", "v")).await;
+    db.restart().await;
+    // The section of `f` comes first. With a bit flipped in each of its sectors, none can be read.
+    for offset in (100..100_000).step_by(512) {
+        db.damage(&db.files(Directory::SsTables)[0], offset);
+    }
+    assert_eq!(db.read(Query::all().filter(Filter::family("g"))).await.len(), 100);
+    assert!(db.try_read(Query::all().filter(Filter::family("f"))).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_scans_evict_neither_the_hot_set_nor_an_in_memory_group() {
+    let in_memory = LocalityGroup { in_memory: true, ..LocalityGroup::default() };
+    let mut db =
+        Db::with(0, options(1 << 30), schema(GcRule::KeepAll).with_group("g", in_memory)).await;
+    db.load("f", 0..20_000).await;
+    db.load("g", 0..1_000).await;
+    db.compact().await;
+    db.restart().await;
+    let read_hot_set = async || {
+        let before = db.disk_calls();
+        db.read(Query::keys((0..50).map(|row| key(row * 400)))).await;
+        db.read(Query::all().filter(Filter::family("g"))).await;
+        db.disk_calls() - before
+    };
+    assert!(read_hot_set().await > 20);
+    for _ in 0..3 {
+        db.read(Query::all().filter(Filter::StripValue)).await;
+    }
+    assert_eq!(read_hot_set().await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn increasing_keys_leave_full_tablets_and_rewrite_nothing() {
+    const TABLET_BYTES: u64 = 4_000_000;
+    let db = Db::with(0, options(TABLET_BYTES), schema(GcRule::KeepAll)).await;
+    let mut files = Vec::new();
+    for start in (0..20_000).step_by(500) {
+        db.load("f", start..start + 500).await;
+        db.wait(1).await;
+        let now = db.files(Directory::SsTables);
+        assert!(files.iter().all(|file| now.contains(file)));
+        files = now;
+    }
+    let sizes = db.tablets().await.1;
+    assert!(sizes.len() >= 5, "{sizes:?}");
+    let is_full = |&size: &u64| size > TABLET_BYTES / 10 * 9 && size <= TABLET_BYTES;
+    assert!(sizes[..sizes.len() - 1].iter().all(is_full), "{sizes:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_tablet_splits_where_its_load_is() {
+    let db = Db::with(0, options(4_000_000), schema(GcRule::KeepAll)).await;
+    db.load("f", 0..2_000).await;
+    db.flush().await;
+    let (context, table) = (&db.context, &db.table);
+    let mut sink = ebla_model::RowCollector::default();
+    for row in 0..450_000 {
+        let query = Query::keys([key(1_000 + row % 1_000)]).filter(Filter::family("g"));
+        db.node.read(context, table, query).await.unwrap().fill(&mut sink).await.unwrap();
+    }
+    db.wait(22).await;
+    let ends = db.tablets().await.0;
+    assert!(matches!(&ends[..], [end] if *end > key(1_300) && *end < key(1_700)), "{ends:?}");
+}
+
+async fn bytes_left_after(seconds: i64, db: &Db) -> u64 {
+    db.wait(seconds).await;
+    db.wait(60).await;
+    db.bytes_in(Directory::SsTables) + db.bytes_in(Directory::Log)
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleted_expired_and_dropped_data_leaves_the_disk_unasked() {
+    for way in 0..6 {
+        let db = Db::new(GcRule::MaxAge(Duration::from_secs(3600))).await;
+        db.load("f", 0..300).await;
+        assert!(bytes_left_after(40, &db).await > 300_000);
+        match way {
+            0 => db.apply_all(0..300, RowMutation::delete_row).await,
+            1 => db.wait(3600).await,
+            2 => db.alter([SchemaChange::DropFamily("f".into())]).await,
+            3 => {
+                db.alter([SchemaChange::SetGcRule(
+                    "f".into(),
+                    GcRule::MaxAge(Duration::from_secs(1)),
+                )])
+                .await
+            }
+            4 => db.node.drop_rows(&db.context, &db.table, "row".into()).await.unwrap(),
+            _ => db.node.delete_table(&db.context, &db.table).await.unwrap(),
+        }
+        assert_eq!(bytes_left_after(40, &db).await, 0, "way {way}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_little_garbage_goes_within_a_day_and_in_the_off_peak_window() {
+    let off_peak = Some("02:00-03:00".parse().unwrap());
+    let db = Db::with(0, Options { off_peak, ..options(1 << 30) }, schema(GcRule::KeepAll)).await;
+    db.load("f", 0..100).await;
+    let whole = bytes_left_after(40, &db).await;
+    db.apply_all(0..10, RowMutation::delete_row).await;
+    assert!(bytes_left_after(25 * 3600, &db).await > whole);
+    assert!(bytes_left_after(3600, &db).await < whole - 10_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn compaction_keeps_to_its_rate() {
+    let options = Options { compaction_bytes_per_second: Some(1_000_000), ..options(1 << 30) };
+    let db = Db::with(0, options, schema(GcRule::KeepAll)).await;
+    db.load("f", 0..2_000).await;
+    let start = tokio::time::Instant::now();
+    db.compact().await;
+    assert_eq!(start.elapsed().as_secs_f32().round(), 2.0, "of simulated time");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_major_compaction_finds_what_blocks_share() {
+    let db = Db::new(GcRule::KeepAll).await;
+    let mut random = fastrand::Rng::with_seed(0);
+    let template: Vec<u8> =
+        std::iter::repeat_with(|| random.alphabetic() as u8).take(4_000).collect();
+    db.apply_all(0..600, |row| {
+        let page = [&template[..], &row.key].concat();
+        row.set("f", "q", page)
+    })
+    .await;
+    let expected = db.read(Query::all()).await;
+    db.compact().await;
+    assert!(
+        db.bytes_in(Directory::SsTables) < 600 * 4_000 / 40,
+        "{}",
+        db.bytes_in(Directory::SsTables)
+    );
+    assert_eq!(db.read(Query::all()).await, expected);
+}
