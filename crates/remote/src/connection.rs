@@ -205,3 +205,56 @@ impl Service for Connection {
         Box::pin(async move { request?.unary(&self.channel, decode).await })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ebla_cluster::{Node, Options};
+    use ebla_model::{Aggregate, DeleteEnd, DeleteSpan, Family, GcRule, Granularity};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// Treats an Ebla server as any other, so that only Google's API is spoken.
+    #[tokio::test]
+    async fn another_server_is_asked_only_what_googles_api_can_say() {
+        let folder = tempfile::tempdir().unwrap();
+        let node = Node::open(folder.path(), Options::default()).await.unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let channel = Arc::new(Channel::new(&listener.local_addr().unwrap().to_string()).unwrap());
+        let config = ebla_grpc::Config { request_bytes: 8 << 20 };
+        tokio::spawn(ebla_grpc::serve(listener, node.clone(), config, std::future::pending()));
+        channel.identify(false);
+        let (other, context) = (Connection { channel }, &Context::default());
+        let table = &"projects/p/instances/i/tables/t".parse().unwrap();
+
+        let mut schema = Schema { granularity: Granularity::Millis, ..Schema::default() }
+            .with_family("f", Family::new(GcRule::MaxVersions(2)))
+            .with_family("sum", Family::aggregating(Aggregate::Sum));
+        other.create_table(context, table, schema.clone(), Vec::new()).await.unwrap();
+        for change in [
+            SchemaChange::SetGcRule("f".into(), GcRule::KeepAll),
+            SchemaChange::CreateFamily("g".into(), Family::default()),
+            SchemaChange::DropFamily("f".into()),
+            SchemaChange::SetDeletionProtection(true),
+        ] {
+            schema = schema.changed(std::slice::from_ref(&change)).unwrap();
+            assert_eq!(*other.alter_table(context, table, vec![change]).await.unwrap(), schema);
+        }
+
+        let span = DeleteSpan { start: 0, end: DeleteEnd::ThroughNow };
+        let delete = RowMutation::new("r").with(Mutation::DeleteRow { span });
+        let grouped = Schema::default().with_family("f", Family::default().in_group("hot"));
+        for refused in [
+            other.mutate_row(context, table, delete).await,
+            other.compact(context, table).await,
+            other.create_table(context, table, grouped, Vec::new()).await.map(drop),
+            other
+                .alter_table(context, table, vec![SchemaChange::SetDisabled(true)])
+                .await
+                .map(drop),
+        ] {
+            assert_eq!(refused.unwrap_err().kind(), ErrorKind::Unimplemented);
+        }
+        assert_eq!(*node.schema(context, table).await.unwrap(), schema);
+    }
+}

@@ -67,8 +67,12 @@ fn decode_nested_rule(rule: messages::GcRule) -> Result<GcRule> {
             GcRule::MaxVersions(count.try_into().map_err(|_| negative("max_num_versions"))?)
         }
         Some(Rule::MaxAge(age)) => {
-            let age = Duration::try_from(age).map_err(|_| negative("max_age"))?;
-            GcRule::MaxAge(Duration::new(age.as_secs(), age.subsec_micros() * 1000))
+            // The library's own conversion panics on the most negative age.
+            let (Ok(seconds), Ok(nanos)) = (age.seconds.try_into(), u32::try_from(age.nanos))
+            else {
+                return Err(negative("max_age"));
+            };
+            GcRule::MaxAge(Duration::new(seconds, nanos - nanos % 1000))
         }
         Some(Rule::Union(union)) => GcRule::Union(members(union.rules)?),
         Some(Rule::Intersection(all)) => GcRule::Intersection(members(all.rules)?),

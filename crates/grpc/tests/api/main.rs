@@ -1,0 +1,16 @@
+//! The API as its users meet it: Google's messages, over loopback, to a node on a temporary folder.
+
+#![expect(clippy::unwrap_used, reason = "the helpers of a test fail by panicking too")]
+
+mod aggregates;
+mod harness;
+mod messages;
+mod parity;
+mod raw;
+mod reads;
+mod remote;
+mod stuck;
+mod tables;
+mod transport;
+mod user_cases;
+mod writes;
