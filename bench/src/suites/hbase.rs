@@ -1,0 +1,139 @@
+//! `ebla serve` against standalone HBase, on the six benchmarks of the Bigtable paper.
+
+use std::env::join_paths;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use ebla_bench::Keys::Uniform;
+use ebla_bench::Shape::{Narrow, Tiny};
+use ebla_bench::{Dataset, Settings, Workload};
+
+use crate::Args;
+use crate::api::{Program, Server};
+use crate::compare::{Comparison, cases, mebibytes, print_heading, print_row, select, verdict};
+use crate::driver::Driver;
+use crate::measure::{Store, Subject, THOROUGHLY, settle};
+use crate::process::Process;
+use crate::workshop::{Workshop, complete, install_once, on_core};
+
+/// The same memory, as Ebla and as Java spell it: no more than the default table.
+const MEMORY: (&str, &str) = ("1GiB", "-Xmx1g");
+const MEMORY_RATIO_MIN: u64 = 10;
+
+/// What HBase's own launcher passes to Java 17.
+const JAVA_FLAGS: [&str; 7] = [
+    "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",
+    "--add-opens=java.base/java.nio=ALL-UNNAMED",
+    "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
+    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+    "--add-opens=java.base/java.lang.reflect=ALL-UNNAMED",
+    "--add-exports=java.base/jdk.internal.misc=ALL-UNNAMED",
+    "-Djava.net.preferIPv4Stack=true",
+];
+
+pub(crate) fn run(args: &Args, workshop: &Workshop) -> Result<()> {
+    let (class_path, binary) = (install(workshop)?, workshop.ebla()?);
+    let program = Program::Ebla { binary, memory: Some(MEMORY.0), open_files_max: None };
+    let mut ebla = Subject::new(Server::new(workshop, program)?);
+    let folder = workshop.scratch()?;
+    let mut hbase = Subject::new(start(workshop, &class_path, folder.path())?);
+    println!("\n## Against HBase");
+
+    let ours = at_rest(&mut ebla.store, |store| store.process()?.resident_bytes())?;
+    let theirs = at_rest(&mut hbase.store, |store| store.process().resident_bytes())
+        .with_context(|| format!("HBase logs to {}", workshop.home("hbase.log").display()))?;
+    print_heading(&["", "Ebla", "HBase", "Ratio", "Target", "Holds"]);
+    print_row(&[
+        "Resident memory at rest".into(),
+        mebibytes(ours),
+        mebibytes(theirs),
+        format!("{:.1}x", theirs as f64 / ours as f64),
+        format!("{MEMORY_RATIO_MIN}x"),
+        verdict(theirs >= MEMORY_RATIO_MIN * ours),
+    ]);
+
+    let settings = args.settings();
+    require_fsync(&mut ebla.store, settings, |store| store.process()?.dirtied_bytes())?;
+    require_fsync(&mut hbase.store, settings, |store| store.process().dirtied_bytes())?;
+    warm_up(&mut hbase.store, settings)?;
+    let listed = [cases(Narrow, Uniform, &Workload::PAPER.map(|workload| (workload, 5.0)))];
+    let comparison = Comparison { peer: "HBase", rows: args.rows.unwrap_or(1_000_000), settings };
+    comparison.run(&select(args, &listed), &mut ebla, &mut hbase).map(drop)
+}
+
+/// Fetches HBase, compiles its driver, and returns the class path.
+fn install(workshop: &Workshop) -> Result<OsString> {
+    let (home, source) = (workshop.home("hbase"), workshop.source("hbase"));
+    let (pom, classes) = (source.join("pom.xml"), home.join("classes"));
+    install_once(&home, &fs::read_to_string(&pom)?, || {
+        let mut destination = OsString::from("-DoutputDirectory=");
+        destination.push(home.join("lib"));
+        let mut fetch = Command::new("mvn");
+        fetch.args(["--quiet", "--batch-mode", "--file"]).arg(&pom).arg(destination);
+        complete(fetch.args(["dependency:copy-dependencies", "-DincludeScope=runtime"]))
+    })?;
+    let class_path = join_paths([&source, &classes, &home.join("lib/*")])?;
+    let mut compile = Command::new("javac");
+    // HBase's jars name optional jars and annotations, which are absent.
+    compile.args(["-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp"]).arg(&class_path);
+    complete(compile.arg("-d").arg(classes).arg(source.join("Driver.java")))?;
+    Ok(class_path)
+}
+
+fn start(workshop: &Workshop, class_path: &OsString, folder: &Path) -> Result<Driver> {
+    let zookeeper_port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let configure = |command: &mut Command| {
+        command.args(JAVA_FLAGS).args([MEMORY.1, "-cp"]).arg(class_path).current_dir(folder);
+        command.arg(format!("-Dpeer.zookeeper.port={zookeeper_port}"));
+    };
+    let mut server = on_core(workshop.divide_cores()?, "java");
+    configure(&mut server);
+    server.args(["org.apache.hadoop.hbase.master.HMaster", "start"]);
+    let server = Process::spawn(server.stderr(File::create(workshop.home("hbase.log"))?))?;
+    let mut client = Command::new("java");
+    configure(&mut client);
+    let client = Process::spawn(client.args(["-Dpeer.log.level=ERROR", "Driver"]))?;
+    Ok(Driver { client, server: Some(server) })
+}
+
+/// The memory of a store that has just started, and has one empty table.
+fn at_rest<S: Store>(store: &mut S, resident_bytes: fn(&S) -> Result<u64>) -> Result<u64> {
+    store.reset(Dataset { shape: Narrow, rows: 1 })?;
+    settle(store, THOROUGHLY)?;
+    resident_bytes(store)
+}
+
+/// Fails unless lone, small writes each reach the disk. Unsynced, dozens would share a page.
+fn require_fsync<S: Store>(
+    store: &mut S,
+    settings: Settings,
+    dirtied_bytes: fn(&S) -> Result<u64>,
+) -> Result<()> {
+    const PAGE_BYTES: u64 = 4_096;
+    let dataset = Dataset { shape: Tiny, rows: 1_000 };
+    store.reset(dataset)?;
+    settle(store, THOROUGHLY)?;
+    let before = dirtied_bytes(store)?;
+    store.execute(Workload::RandomWrite.plan(dataset, &Settings { in_flight: 1, ..settings }))?;
+    let pages = (dirtied_bytes(store)? - before) / PAGE_BYTES;
+    ensure!(pages >= dataset.rows, "{} writes synced only {pages} pages", dataset.rows);
+    Ok(())
+}
+
+/// Runs every path until Java has compiled it, so that compiling is not charged to a workload.
+fn warm_up(hbase: &mut Driver, settings: Settings) -> Result<()> {
+    let dataset = Dataset { shape: Narrow, rows: 150_000 };
+    let settings = Settings { duration: Duration::from_secs(5), ..settings };
+    hbase.reset(dataset)?;
+    hbase.execute(Workload::RandomWrite.plan(dataset, &settings))?;
+    hbase.flush()?;
+    for workload in [Workload::RandomRead, Workload::Scan, Workload::RandomRead] {
+        hbase.execute(workload.plan(dataset, &settings))?;
+    }
+    Ok(())
+}

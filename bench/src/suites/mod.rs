@@ -1,0 +1,7 @@
+//! The suites. Each states its targets, sets up its stores and prints its tables.
+
+pub(crate) mod emulator;
+pub(crate) mod hbase;
+pub(crate) mod rocksdb;
+pub(crate) mod scale;
+pub(crate) mod tablets;
