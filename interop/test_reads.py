@@ -1,9 +1,7 @@
 """Which rows a read returns, in what order, and what it says about itself."""
 
 import asyncio
-import os
 from collections.abc import Callable
-from unittest import mock
 
 import pytest
 from google.api_core.exceptions import InvalidArgument, NotFound
@@ -11,7 +9,7 @@ from google.cloud.bigtable.data import BigtableDataClientAsync, ReadRowsQuery, R
 
 from harness import INSTANCE, PROJECT
 from harness.cells import Cell, from_rows, show
-from harness.python_client import PARENT, Clients, Message, Table
+from harness.python_client import PARENT, Clients, Message, Table, aimed_at
 from harness.server import Ebla
 
 
@@ -89,7 +87,7 @@ def test_the_asyncio_client_reads(server: Ebla, letters: Table) -> None:
             table = client.get_table(INSTANCE, letters.id)
             return list(from_rows(await table.read_rows(ReadRowsQuery())))
 
-    with mock.patch.dict(os.environ, BIGTABLE_EMULATOR_HOST=server.address):
+    with aimed_at(server):
         assert keys(asyncio.run(read())) == "abcdef"
 
 

@@ -1,9 +1,11 @@
 """Google's Python client, pointed at a server the way users do it: by BIGTABLE_EMULATOR_HOST."""
 
 import base64
+import contextlib
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 from unittest import mock
 
@@ -37,11 +39,22 @@ def aggregate_family(function: str) -> Message:
     return {"value_type": {"aggregate_type": {"input_type": numbers, function: {}}}}
 
 
+@contextlib.contextmanager
+def aimed_at(server: Server) -> Iterator[None]:
+    """Clients made inside this block connect to `server`, and keep quiet about it."""
+    with (
+        mock.patch.dict(os.environ, BIGTABLE_EMULATOR_HOST=server.address),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Connecting to Bigtable emulator")
+        yield
+
+
 class Clients:
     """Both APIs, and the generated clients beneath them, which send any request as it is."""
 
     def __init__(self, server: Server) -> None:
-        with mock.patch.dict(os.environ, BIGTABLE_EMULATOR_HOST=server.address):
+        with aimed_at(server):
             self.data = data.BigtableDataClient(project=PROJECT)
             self.classic = bigtable.Client(project=PROJECT, admin=True)
             self.rpc: BigtableClient = self.classic.table_data_client

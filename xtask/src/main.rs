@@ -96,5 +96,9 @@ fn lint() -> Result<()> {
 }
 
 fn bench(args: &[OsString]) -> Result<()> {
-    run(cargo().args(["run", "--release", "--manifest-path", "bench/Cargo.toml", "--"]).args(args))
+    // It is a workspace of its own, but can reuse what this one has built.
+    run(cargo()
+        .env("CARGO_TARGET_DIR", Tools::find()?.target)
+        .args(["run", "--release", "--manifest-path", "bench/Cargo.toml", "--"])
+        .args(args))
 }

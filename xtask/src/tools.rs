@@ -32,7 +32,8 @@ const LOOPBACK_ONLY: [(&str, &str); 13] = [
 ];
 
 pub(crate) struct Tools {
-    target: PathBuf,
+    /// Cargo's target folder.
+    pub(crate) target: PathBuf,
 }
 
 impl Tools {
