@@ -31,7 +31,7 @@ impl Master {
     ) -> Result<Arc<Schema>> {
         let (layout, ranges) = (Arc::new(Layout::new(schema)?), KeyRange::partition(splits)?);
         let _master = self.coordinator.lock_master().await?;
-        if self.server.table(&name).is_ok() {
+        if self.server.has_table(&name) {
             let message = format!("table {:?} already exists", name.as_str());
             return Err(Error::new(ErrorKind::AlreadyExists, message));
         }

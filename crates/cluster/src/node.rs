@@ -39,16 +39,12 @@ pub struct Node {
 
 impl Node {
     /// Opens the database in `folder`, or creates one if the folder is missing or empty.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime.
     pub async fn open(folder: &Path, options: Options) -> Result<Arc<Self>> {
         let disk = LocalDisk::new(folder).map_err(|cause| {
             Error::invalid(format!("cannot use the folder {folder:?}: {cause}"))
         })?;
         let surroundings = Surroundings {
-            runtime: Arc::new(System::current()),
+            runtime: Arc::new(System),
             disk: Arc::new(disk),
             coordinator: Arc::new(InProcess::default()),
         };

@@ -41,7 +41,7 @@ pub(crate) async fn recover(server: &Server, mut replay: Replay) -> Result<()> {
             deleted.push(id);
             continue;
         };
-        if server.table(&entry.name).is_ok() {
+        if server.has_table(&entry.name) {
             return Err(damaged(entry.name.as_str(), "two tables have this name"));
         }
         server.add(Table::new(id, entry.name, Routes { layout, tablets }));

@@ -39,8 +39,13 @@ impl Server {
         Ok(self.tables.read().keys().filter(|name| name.is_in(instance)).cloned().collect())
     }
 
+    pub(crate) fn has_table(&self, name: &TableName) -> bool {
+        self.tables.read().contains_key(name)
+    }
+
     pub(crate) fn add(&self, table: Arc<Table>) {
-        self.tables.write().insert(table.name.clone(), table);
+        let replaced = self.tables.write().insert(table.name.clone(), table);
+        assert!(replaced.is_none(), "letting go of a table would delete its files");
     }
 
     pub(crate) fn remove(&self, name: &TableName) {

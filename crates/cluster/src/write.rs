@@ -16,6 +16,14 @@ pub(crate) fn outcome_unknown(fault: Error) -> Error {
     Error::new(ErrorKind::Unknown, format!("the write may or may not take effect: {fault}"))
 }
 
+/// Whether the fault is the server's rather than one entry's.
+fn stops_all_writes(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::Unavailable | ErrorKind::ResourceExhausted | ErrorKind::DeadlineExceeded
+    )
+}
+
 /// One request's writes to one table.
 pub(crate) struct Write<'a> {
     engine: &'a Engine,
@@ -98,8 +106,12 @@ impl<'a> Write<'a> {
                         Ok(None) => break,
                         Ok(Some(count)) => done += count,
                         Err(error) => {
-                            outcomes[indexes[done]] = Err(error);
-                            done += 1;
+                            let count =
+                                if stops_all_writes(&error) { entries.len() - done } else { 1 };
+                            indexes[done..][..count]
+                                .iter()
+                                .for_each(|&index| outcomes[index] = Err(error.clone()));
+                            done += count;
                         }
                     }
                 }

@@ -106,14 +106,14 @@ impl Default for LocalityGroup {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Codec {
-    /// LZ4 for fresh data, and zstd with a trained dictionary in a major compaction.
+    /// LZ4 for fresh data, and zstd with a dictionary in a major compaction.
     #[default]
     Auto,
     /// No compression.
     None,
     /// Always LZ4.
     Lz4,
-    /// Always zstd, with a trained dictionary in a major compaction.
+    /// Always zstd, with a dictionary in a major compaction.
     Zstd,
 }
 

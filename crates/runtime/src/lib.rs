@@ -32,7 +32,8 @@ pub trait Runtime: Send + Sync {
     fn random(&self) -> u64;
     /// How many processors there are to keep busy.
     fn parallelism(&self) -> usize;
-    /// Runs a task among requests. It must not compute for long between waits.
+    /// Runs a task among the caller's requests, and drops it if their threads stop. It must not
+    /// compute for long between waits.
     fn spawn(&self, task: Task);
     /// Runs a task where it holds up no request, however long it computes.
     fn spawn_background(&self, task: Task);

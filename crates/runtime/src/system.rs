@@ -25,20 +25,7 @@ static BACKGROUND: LazyLock<runtime::Runtime> = LazyLock::new(|| {
 });
 
 /// The real [`Runtime`].
-pub struct System {
-    requests: Handle,
-}
-
-impl System {
-    /// Serves requests on the tokio runtime that the caller is in.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime.
-    pub fn current() -> Self {
-        Self { requests: Handle::current() }
-    }
-}
+pub struct System;
 
 impl Runtime for System {
     fn wall_time(&self) -> Timestamp {
@@ -69,7 +56,7 @@ impl Runtime for System {
     }
 
     fn spawn(&self, task: Task) {
-        self.requests.spawn(task);
+        Handle::try_current().as_ref().unwrap_or(BACKGROUND.handle()).spawn(task);
     }
 
     fn spawn_background(&self, task: Task) {

@@ -7,7 +7,7 @@ use ebla_runtime::System;
 use ebla_store::{Access, Directory, Disk, Folder, LocalDisk, Objects, SimulatedDisk};
 
 async fn open(disk: impl Disk + 'static) -> Result<Folder> {
-    Folder::open(Arc::new(System::current()), Arc::new(disk)).await
+    Folder::open(Arc::new(System), Arc::new(disk)).await
 }
 
 async fn upload(folder: &Folder, name: &str, body: &[u8]) -> Result<()> {

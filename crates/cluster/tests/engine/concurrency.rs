@@ -1,9 +1,11 @@
 //! Rows stay atomic, and scans whole, while tablets flush, compact and split under them.
 
+use ebla_cluster::Node;
 use ebla_model::{
-    ConditionalMutation, Filter, GcRule, ModifyRule, Progress, Query, RowCollector, RowMutation,
-    Service,
+    ConditionalMutation, Context, Family, Filter, GcRule, ModifyRule, Progress, Query,
+    RowCollector, RowMutation, SchemaChange, Service,
 };
+use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
 
 use crate::harness::{Db, key, options, schema};
@@ -107,4 +109,65 @@ async fn a_paused_scan_goes_on_through_splits_and_compactions() {
         rows.extend(std::iter::from_fn(|| collector.pop()));
         assert!(pauses > 8 && rows == expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_creation_that_races_the_close_replaces_no_table() {
+    let mut db = Db::new(GcRule::KeepAll).await;
+    db.load("f", 0..10).await;
+    let other = "projects/p/instances/i/tables/other".parse().unwrap();
+    let create =
+        |name| db.node.create_table(&db.context, name, schema(GcRule::KeepAll), Vec::new());
+    let (_, again, closed) = tokio::join!(create(&other), create(&db.table), db.node.close());
+    assert!(again.is_err() && closed.is_ok());
+    db.crash().await;
+    assert_eq!(db.cells().await.len(), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scan_never_shows_half_of_a_write_to_a_new_family() {
+    let db = Db::new(GcRule::KeepAll).await;
+    let huge = (0..40_000).fold(RowMutation::new("a"), |row, column| row.set("g", key(column), ""));
+    db.apply(huge).await;
+    db.load("g", 0..20).await;
+    let mut stream = db.node.read(&db.context, &db.table, Query::all()).await.unwrap();
+    let mut collector = RowCollector::default();
+    assert_eq!(stream.fill(&mut collector).await, Ok(Progress::More));
+    assert!(collector.pop().is_none(), "the scan has paused within the first row");
+
+    db.alter([SchemaChange::CreateFamily("h".into(), Family::default())]).await;
+    db.apply(RowMutation::new("z").set("g", "q", "v").set("h", "q", "v")).await;
+    let mut rows = Vec::new();
+    let mut progress = Progress::More;
+    while progress == Progress::More {
+        progress = stream.fill(&mut collector).await.unwrap();
+        rows.extend(std::iter::from_fn(|| collector.pop()));
+    }
+    assert_eq!(rows.last().map(|row| (row.key(), row.cells().len())), Some((&b"z"[..], 2)));
+}
+
+#[test]
+fn a_node_outlives_the_runtime_that_opened_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = || tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let (context, table) = (Context::default(), "projects/p/instances/i/tables/t".parse().unwrap());
+    let node = runtime().block_on(Node::open(folder.path(), options(1 << 20))).unwrap();
+    runtime()
+        .block_on(node.create_table(&context, &table, schema(GcRule::KeepAll), Vec::new()))
+        .unwrap();
+    let increment = || {
+        node.read_modify_write(
+            &context,
+            &table,
+            "r".into(),
+            vec![ModifyRule::increment("f", "n", 1)],
+        )
+    };
+    // This write is queued, and then its runtime stops with the commit still to come.
+    assert!(runtime().block_on(async { increment().now_or_never() }).is_none());
+    assert_eq!(
+        runtime().block_on(increment()).unwrap().value("f", "n"),
+        Some(&2_i64.to_be_bytes()[..])
+    );
+    runtime().block_on(node.close()).unwrap();
 }

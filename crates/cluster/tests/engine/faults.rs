@@ -130,3 +130,30 @@ async fn recycled_segments_replay_only_their_new_frames() {
     let rows = db.read(Query::all()).await;
     assert_eq!(rows.iter().map(|row| row.value("f", "q").unwrap()[0]).collect::<Vec<_>>(), [11; 9]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn damage_to_the_only_frame_of_an_old_segment_is_reported() {
+    let mut db = Db::new(GcRule::KeepAll).await;
+    db.load("f", 0..1).await;
+    db.crash().await;
+    db.load("f", 1..2).await;
+    db.cut_power();
+    db.damage(&db.files(Directory::Log)[0], 9);
+    assert_eq!(db.start().await.unwrap_err().kind(), ErrorKind::DataLoss);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_half_whose_manifest_is_lost_does_not_pass_for_a_fresh_one() {
+    for lost in 0..3 {
+        let mut db = Db::new(GcRule::KeepAll).await;
+        db.node.split(&db.table, key(5).into()).await.unwrap();
+        db.load("f", 0..10).await;
+        db.restart().await;
+        db.node.close().await.unwrap();
+        db.disk.remove(&db.files(Directory::Manifests)[lost]).unwrap();
+        match db.start().await {
+            Ok(()) => assert_eq!(db.cells().await.len(), 10),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::DataLoss),
+        }
+    }
+}

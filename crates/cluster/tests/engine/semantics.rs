@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_model::{
-    DeleteEnd, DeleteSpan, ErrorKind, FamilyAccess, Filter, GcRule, Query, RowMutation,
+    DeleteEnd, DeleteSpan, ErrorKind, FamilyAccess, Filter, GcRule, Mutation, Query, RowMutation,
     SchemaChange, Service,
 };
 
@@ -135,4 +135,16 @@ async fn a_write_among_deleted_rows_is_seen() {
             );
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn deletes_times_columns_have_a_limit() {
+    let db = Db::new(GcRule::MaxVersions(1)).await;
+    let sets = (0..2_000).fold(row(), |row, column| row.set_at("f", key(column), 1, "v"));
+    let deletes =
+        |span| (0..2_000).fold(sets.clone(), |row, _| row.with(Mutation::DeleteRow { span }));
+    db.apply(deletes(DeleteSpan { start: 1, end: DeleteEnd::Unbounded })).await;
+    let futile = db.try_apply(deletes(DeleteSpan { start: 2, end: DeleteEnd::Unbounded })).await;
+    assert_eq!(futile.unwrap_err().kind(), ErrorKind::InvalidArgument);
+    assert!(db.cells().await.is_empty());
 }

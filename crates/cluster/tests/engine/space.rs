@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use ebla_cluster::Options;
+use ebla_model::limits::{QUALIFIER_BYTES_MAX, ROW_KEY_BYTES_MAX};
 use ebla_model::{Filter, GcRule, LocalityGroup, Query, RowMutation, SchemaChange, Service};
-use ebla_store::Directory;
+use ebla_store::{Access, Directory, Disk};
 
 use crate::harness::{Db, key, options, schema};
 
@@ -148,4 +149,54 @@ async fn a_major_compaction_finds_what_blocks_share() {
         db.bytes_in(Directory::SsTables)
     );
     assert_eq!(db.read(Query::all()).await, expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_keys_and_qualifiers_swell_no_block() {
+    let db = Db::new(GcRule::KeepAll).await;
+    let long = |length: usize, number: u32| "k".repeat(length - 9) + &key(number);
+    for number in 0..100 {
+        db.apply(RowMutation::new(long(ROW_KEY_BYTES_MAX, number)).set("f", "q", "v")).await;
+    }
+    let wide = RowMutation::new("wide");
+    db.apply(
+        (0..600).fold(wide, |row, number| row.set("g", long(QUALIFIER_BYTES_MAX, number), "")),
+    )
+    .await;
+    db.compact().await;
+    assert_eq!(db.cells().await.len(), 700);
+    let manifest = db.disk.open(&db.files(Directory::Manifests)[0], Access::Random).unwrap();
+    let mut text = vec![0; manifest.size().unwrap() as usize];
+    manifest.read_at(&mut text, 0).unwrap();
+    let text = String::from_utf8(text).unwrap();
+    let field = |name: &str| -> Vec<u64> {
+        let number = |rest: &str| rest.split([',', '}']).next().unwrap().parse().unwrap();
+        text.split(&format!("\"{name}\":")).skip(1).map(number).collect()
+    };
+    assert!(field("row_count").iter().all(|&rows| rows < 40), "each index stays small");
+    assert!(field("raw_bytes").iter().all(|&bytes| bytes < 13 << 20), "and the list of chunks");
+}
+
+#[tokio::test(start_paused = true)]
+async fn families_that_join_one_group_are_rewritten_together() {
+    let db = Db::new(GcRule::KeepAll).await;
+    db.load("f", 0..10).await;
+    db.load("g", 0..10).await;
+    db.compact().await;
+    let before = db.files(Directory::SsTables);
+    db.alter([SchemaChange::MoveFamily("g".into(), Some("f".into()))]).await;
+    db.wait(40).await;
+    assert_ne!(db.files(Directory::SsTables), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deletes_in_a_small_family_do_not_rewrite_a_large_one() {
+    let db = Db::new(GcRule::KeepAll).await;
+    db.load("f", 0..300).await;
+    db.load("g", 0..10).await;
+    db.compact().await;
+    let large = db.files(Directory::SsTables).remove(0);
+    db.apply_all(0..10, |row| row.delete_family("g")).await;
+    bytes_left_after(40, &db).await;
+    assert!(db.files(Directory::SsTables).contains(&large));
 }

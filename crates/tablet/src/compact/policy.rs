@@ -1,5 +1,6 @@
 //! Which sections to merge, and when a major compaction pays.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ebla_model::Timestamp;
@@ -18,6 +19,7 @@ const MAJOR_PERIOD: Timestamp = 24 * 60 * 60 * SECOND;
 const GARBAGE_SHARE: u64 = 4;
 /// Layers below this size merge even if they do not overlap, to keep the files few.
 const SMALL_LAYER_BYTES: u64 = 1 << 20;
+const FRAGMENTS_MAX: usize = 32;
 
 /// What a tablet's sections call for.
 #[derive(Clone, Default)]
@@ -46,11 +48,16 @@ pub(crate) fn plan(layout: &Layout, sections: &[Arc<Section>], dropped_bytes: u6
         .enumerate()
         .filter_map(|(group, sections)| Some((group, merge_inputs(layout, sections)?.to_vec())));
     let merges: Vec<_> = merges.collect();
+    let deepest = groups.iter().map(|sections| depth(sections)).max().unwrap_or(0);
+    // Sections of one layer overlap only if they were written for different groups.
+    is_misplaced |=
+        groups.iter().flat_map(|sections| layers(sections)).any(|layer| depth(layer) > 1);
+    garbage_bytes += groups.iter().map(|sections| deleted_bytes(sections)).sum::<u64>();
 
     let stored_bytes: u64 = sections.iter().map(|section| section.stored_bytes).sum();
     let is_ripe = is_misplaced
         || (garbage_bytes > 0 && garbage_bytes * GARBAGE_SHARE >= stored_bytes)
-        || groups.iter().any(|sections| is_mostly_deleted(sections))
+        || fragments(sections) >= FRAGMENTS_MAX
         || sections.iter().any(|section| outlived_a_rule(layout, section, layout.version()));
     let rested =
         sections.iter().map(|section| section.stamp.time).min().map(|time| time + MAJOR_REST);
@@ -58,17 +65,20 @@ pub(crate) fn plan(layout: &Layout, sections: &[Arc<Section>], dropped_bytes: u6
         if is_ripe { rested } else { expiry_due(sections).zip(rested).map(|(a, b)| a.max(b)) };
     let periodic = sections.iter().filter_map(|section| periodic_due(layout, section)).min();
     Plan {
-        depth: groups.iter().map(|sections| depth(sections)).max().unwrap_or(0),
-        must_regroup: is_misplaced && !merges.is_empty(),
+        depth: deepest,
+        must_regroup: is_misplaced && (!merges.is_empty() || deepest > 2 * FAN_IN),
         merges: if is_misplaced { Vec::new() } else { merges },
         major_due: wasteful.into_iter().chain(periodic).min(),
     }
 }
 
+fn layers(sections: &[Arc<Section>]) -> impl Iterator<Item = &[Arc<Section>]> {
+    sections.chunk_by(|a, b| a.stamp.generation == b.stamp.generation)
+}
+
 /// The newest sections of a group, if it pays to merge them.
 fn merge_inputs<'a>(layout: &Layout, sections: &'a [Arc<Section>]) -> Option<&'a [Arc<Section>]> {
-    let layers: Vec<_> =
-        sections.chunk_by(|a, b| a.stamp.generation == b.stamp.generation).collect();
+    let layers: Vec<_> = layers(sections).collect();
     let bytes = |layer: &&[Arc<Section>]| layer.iter().map(|section| section.stored_bytes).sum();
     let inputs = merge_starts(layers.iter().map(bytes)).find_map(|first| {
         let inputs = &sections[layers[..first].iter().map(|layer| layer.len()).sum()..];
@@ -100,10 +110,20 @@ fn outlived_a_rule(layout: &Layout, section: &Section, by: SchemaVersion) -> boo
         .any(|family| !family.retired_between(section.stamp.schema, by).is_empty())
 }
 
-fn is_mostly_deleted(sections: &[Arc<Section>]) -> bool {
-    let deleting: u64 = sections.iter().map(|section| section.deleting_rows).sum();
-    let rows: u64 = sections.iter().map(|section| section.row_count).sum();
-    deleting > 0 && deleting * GARBAGE_SHARE >= rows
+/// What a group's deletes hide, if each takes a whole row of average size.
+fn deleted_bytes(sections: &[Arc<Section>]) -> u64 {
+    let sum =
+        |field: fn(&Section) -> u64| sections.iter().map(|section| field(section)).sum::<u64>();
+    let (deleting, rows) = (sum(|section| section.deleting_rows), sum(|section| section.row_count));
+    let share = deleting as f64 / rows.saturating_sub(deleting).max(deleting).max(1) as f64;
+    (share * sum(|section| section.stored_bytes) as f64) as u64
+}
+
+/// How many more references there are than sections, since dropping rows cuts them in two.
+fn fragments(sections: &[Arc<Section>]) -> usize {
+    let distinct: BTreeSet<_> =
+        sections.iter().map(|section| (section.file, section.start)).collect();
+    sections.len() - distinct.len()
 }
 
 /// When enough will have expired. By its mean expiry, about half of a section's ageing cells have.

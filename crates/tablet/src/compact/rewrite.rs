@@ -20,11 +20,8 @@ use crate::sstable::section::{Section, SectionInfo};
 use crate::sstable::writer::{FileWriter, Packing, SectionWriter};
 use crate::tablet::view::View;
 
-/// A section ends at either limit, which bounds the size of an index and the memory to build one.
-const SECTION_ROWS_MAX: u64 = 1 << 20;
-const SECTION_BYTES_MAX: u64 = 128 << 20;
 const ZSTD_FRESH_LEVEL: i32 = 1;
-const ZSTD_MAJOR_LEVEL: i32 = 6;
+const ZSTD_MAJOR_LEVEL: i32 = 9;
 /// How many rows may pass between looks at whether to go on.
 const ROWS_PER_CHECK: u64 = 4096;
 
@@ -35,12 +32,14 @@ pub(crate) enum Kind {
     Major,
 }
 
+/// Fails if the work is no longer wanted.
+pub(crate) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
 pub(crate) struct Rewrite<'a> {
     engine: &'a Engine,
     view: &'a Arc<View>,
     kind: Kind,
-    /// Fails if the work is no longer wanted.
-    check: &'a (dyn Fn() -> Result<()> + Sync),
+    check: Check<'a>,
     file: FileWriter,
     written: Vec<SectionInfo>,
 }
@@ -50,7 +49,7 @@ impl<'a> Rewrite<'a> {
         engine: &'a Engine,
         view: &'a Arc<View>,
         kind: Kind,
-        check: &'a (dyn Fn() -> Result<()> + Sync),
+        check: Check<'a>,
     ) -> Self {
         Self { engine, view, kind, check, file: FileWriter::new(engine), written: Vec::new() }
     }
@@ -93,7 +92,7 @@ impl<'a> Rewrite<'a> {
             && matches!(codec, Codec::Auto | Codec::Zstd)
             && stored_bytes < raw_bytes;
         let dictionary = match wants_dictionary {
-            true => dictionary::train(self.engine, sample, raw_bytes).await?,
+            true => dictionary::sample(self.engine, sample, raw_bytes, self.check).await?,
             false => Vec::new(),
         };
         let older = self.older_rows(group, inputs.first());
@@ -157,8 +156,7 @@ impl<'a> Rewrite<'a> {
                 self.merge_family(&mut reader, &mut section, keeps_deletes).await?;
             }
             section.end_row(&mut self.file);
-            let (rows, bytes) = section.size();
-            if rows >= SECTION_ROWS_MAX || bytes >= SECTION_BYTES_MAX {
+            if section.is_full() {
                 self.end_section(&mut section, reader.as_of);
             }
             rows_read += 1;

@@ -46,7 +46,8 @@ pub(crate) struct Log {
 struct Queue {
     last_lsn: Lsn,
     records: Vec<Bytes>,
-    /// The last record of the frame that is being written.
+    /// The frame that is being written, and its last record.
+    frame: Arc<Vec<Bytes>>,
     writing: Lsn,
     /// Who waits for the frame being written, and who for the one after it.
     waiting_for_writing: Vec<Waker>,
@@ -55,6 +56,26 @@ struct Queue {
     is_sealed: bool,
     /// Why the disk is not taking frames.
     fault: Option<Error>,
+}
+
+/// Hands the committing on to a background task if the caller's threads stop in the middle of it.
+struct Relay(Option<Arc<Log>>);
+
+impl Relay {
+    async fn commit_all(mut self) {
+        if let Some(log) = &self.0 {
+            log.commit_all().await;
+        }
+        self.0 = None;
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        if let Some(log) = self.0.take() {
+            log.runtime.clone().spawn_background(Box::pin(async move { log.commit_all().await }));
+        }
+    }
 }
 
 impl Log {
@@ -98,7 +119,7 @@ impl Log {
             (queue.last_lsn, std::mem::replace(&mut queue.has_committer, true));
         drop(queue);
         if !had_committer {
-            self.runtime.spawn(Box::pin(self.clone().commit_all()));
+            self.runtime.spawn(Box::pin(Relay(Some(self.clone())).commit_all()));
         }
         Ok(lsn)
     }
@@ -156,48 +177,63 @@ impl Log {
         self.folder.with_disk(shrink).await
     }
 
-    async fn commit_all(self: Arc<Self>) {
+    /// Keeps all its state in the queue, so another task can take over at any of its waits.
+    async fn commit_all(self: &Arc<Self>) {
         loop {
-            // Requests that are ready to run join this frame, and share its sync.
+            self.wake_committed();
+            // Requests that are ready to run join the next frame, and share its sync.
             self.runtime.yield_now().await;
-            let (records, last) = {
-                let queue = &mut *self.queue.lock();
-                if queue.records.is_empty() {
-                    queue.has_committer = false;
-                    return;
-                }
-                queue.writing = queue.last_lsn;
-                queue.waiting_for_writing.append(&mut queue.waiting_for_queued);
-                let next = Vec::with_capacity(queue.records.len());
-                (Arc::new(std::mem::replace(&mut queue.records, next)), queue.last_lsn)
-            };
-            while let Err(failure) = self.write(records.clone()).await {
+            let Some((frame, last)) = self.next_frame() else { return };
+            if let Err(failure) = self.write(frame, last).await {
                 if !self.report(failure) {
                     return;
                 }
                 self.runtime.sleep(RETRY_PAUSE).await;
             }
-            let waiting = {
-                let mut queue = self.queue.lock();
-                self.durable.store(last.0, Ordering::Release);
-                queue.fault = None;
-                std::mem::take(&mut queue.waiting_for_writing)
-            };
-            waiting.into_iter().for_each(Waker::wake);
         }
     }
 
-    async fn write(self: &Arc<Self>, records: Arc<Vec<Bytes>>) -> Result<(), WriteFailure> {
+    fn wake_committed(&self) {
+        let mut queue = self.queue.lock();
+        if self.is_durable(queue.writing) && !queue.frame.is_empty() {
+            queue.fault = None;
+            let done =
+                (std::mem::take(&mut queue.frame), std::mem::take(&mut queue.waiting_for_writing));
+            drop(queue);
+            done.1.into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// The frame that is not finished yet, or else all that is queued. `None` ends the committer.
+    fn next_frame(&self) -> Option<(Arc<Vec<Bytes>>, Lsn)> {
+        let queue = &mut *self.queue.lock();
+        if queue.frame.is_empty() {
+            queue.has_committer = !queue.records.is_empty();
+            let next = Vec::with_capacity(queue.records.len());
+            queue.frame = Arc::new(std::mem::replace(&mut queue.records, next));
+            queue.writing = queue.last_lsn;
+            queue.waiting_for_writing.append(&mut queue.waiting_for_queued);
+        }
+        queue.has_committer.then(|| (queue.frame.clone(), queue.writing))
+    }
+
+    async fn write(
+        self: &Arc<Self>,
+        frame: Arc<Vec<Bytes>>,
+        last: Lsn,
+    ) -> Result<(), WriteFailure> {
         let log = self.clone();
         let write = move |disk: &dyn Disk| {
             let mut segments = log.segments.lock();
             let segments = segments.as_mut().expect("the log is replayed before it is written");
-            let outcome =
-                segments.append(disk, &records, Lsn(log.obsolete.load(Ordering::Relaxed)));
-            log.overdue.store(segments.overdue(log.bytes_max).0, Ordering::Relaxed);
-            Ok(outcome)
+            if !log.is_durable(last) {
+                segments.append(disk, &frame, Lsn(log.obsolete.load(Ordering::Relaxed)))?;
+                log.durable.store(last.0, Ordering::Release);
+                log.overdue.store(segments.overdue(log.bytes_max).0, Ordering::Relaxed);
+            }
+            Ok(())
         };
-        self.folder.with_disk(write).await.map_err(WriteFailure::Lasting)?
+        self.folder.with_disk(move |disk| Ok(write(disk))).await.map_err(WriteFailure::Lasting)?
     }
 
     /// Fails all who wait, refuses new records, and says whether to try the frame again.

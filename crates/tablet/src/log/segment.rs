@@ -24,13 +24,15 @@ const SPARES_MAX: usize = 6;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SegmentId {
     pub(super) number: u64,
+    /// Shows what a segment held even if all its frames are damaged.
+    pub(super) first_lsn: Lsn,
     /// Random, so that no value a client writes can pose as a frame of a later segment.
     pub(super) salt: u64,
 }
 
 impl SegmentId {
     pub(super) fn name(self) -> String {
-        Directory::Log.object([self.number, self.salt])
+        Directory::Log.object([self.number, self.first_lsn.0, self.salt])
     }
 }
 
@@ -49,6 +51,7 @@ struct OpenSegment {
 }
 
 /// Why a frame is not durable.
+#[derive(Clone)]
 pub(super) enum WriteFailure {
     /// The same frame may be written again.
     Passing(Error),
@@ -64,6 +67,7 @@ pub(super) struct Segments {
     last_lsn: Lsn,
     segment_bytes: u64,
     buffer: AlignedBuffer,
+    lasting_failure: Option<WriteFailure>,
 }
 
 impl Segments {
@@ -79,10 +83,11 @@ impl Segments {
         Self {
             full,
             open: None,
-            next_id: SegmentId { number, salt },
+            next_id: SegmentId { number, first_lsn: Lsn::default(), salt },
             last_lsn,
             segment_bytes,
             buffer,
+            lasting_failure: None,
         }
     }
 
@@ -94,6 +99,19 @@ impl Segments {
 
     /// Writes and syncs one frame. No record up to `obsolete` is needed any more.
     pub(super) fn append(
+        &mut self,
+        disk: &dyn Disk,
+        records: &[Bytes],
+        obsolete: Lsn,
+    ) -> Result<(), WriteFailure> {
+        self.lasting_failure.clone().map_or(Ok(()), Err)?;
+        let outcome = self.try_append(disk, records, obsolete);
+        self.lasting_failure =
+            outcome.clone().err().filter(|failure| matches!(failure, WriteFailure::Lasting(_)));
+        outcome
+    }
+
+    fn try_append(
         &mut self,
         disk: &dyn Disk,
         records: &[Bytes],
@@ -130,6 +148,7 @@ impl Segments {
         disk: &dyn Disk,
         obsolete: Lsn,
     ) -> Result<OpenSegment, WriteFailure> {
+        self.next_id.first_lsn = Lsn(self.last_lsn.0 + 1);
         let (id, name) = (self.next_id, self.next_id.name());
         let failed = |cause| io_error(disk, "start", &name, &cause);
         self.remove_obsolete(disk, obsolete, SPARES_MAX).map_err(WriteFailure::Passing)?;

@@ -64,6 +64,12 @@ impl Leg {
     pub(crate) fn is_outdated(&self) -> bool {
         self.reader.view.is_outdated()
     }
+
+    /// Whether a leg that has paused may be used for further rows.
+    fn is_fresh(&self, engine: &Engine) -> bool {
+        !self.is_outdated()
+            && self.first_paused.is_some_and(|since| engine.runtime.now() < since + LEG_AGE_MAX)
+    }
 }
 
 enum Paused {
@@ -165,10 +171,8 @@ impl Scan {
         {
             Paused::Within(leg) => (leg, true),
             Paused::Between(ticket) => {
-                let is_young = |since: Instant| engine.runtime.now() < since + LEG_AGE_MAX;
-                let parked = ticket
-                    .and_then(|ticket| ticket.redeem())
-                    .filter(|leg| !leg.is_outdated() && leg.first_paused.is_some_and(is_young));
+                let parked =
+                    ticket.and_then(|ticket| ticket.redeem()).filter(|leg| leg.is_fresh(engine));
                 match parked.or_else(|| self.begin_leg(tablet)) {
                     Some(leg) => (leg, false),
                     None => return Ok(Reliance::default()),
@@ -185,7 +189,10 @@ impl Scan {
             time: relied_on_time.then(|| (leg.bounds.clone(), leg.reader.as_of.time)),
         };
         match stop {
-            Stop::WithinRow => self.paused = Paused::Within(leg),
+            Stop::WithinRow => {
+                leg.first_paused.get_or_insert(engine.runtime.now());
+                self.paused = Paused::Within(leg);
+            }
             Stop::BetweenRows => {
                 let now = engine.runtime.now();
                 leg.first_paused.get_or_insert(now);
@@ -245,7 +252,7 @@ impl Scan {
             }
             let is_wanted =
                 within_row || self.filter.passes_all() || self.filter.start_row(leg.reader.key());
-            within_row = false;
+            let is_last = std::mem::take(&mut within_row) && !leg.is_fresh(engine);
             if is_wanted && self.give_row(&mut leg.reader, engine, sink).await? == Visit::Paused {
                 return Ok(Stop::WithinRow);
             }
@@ -261,7 +268,7 @@ impl Scan {
                     return Ok(Stop::LegDone);
                 }
             }
-            if sink.is_full() || self.is_tired() {
+            if sink.is_full() || self.is_tired() || is_last {
                 self.resume_past(leg);
                 return Ok(self.stop_between_rows(leg));
             }
@@ -378,7 +385,7 @@ impl Scan {
 
 impl RowProgress {
     /// A row is cut only once it has grown this large, since a pause within a row pins its reader.
-    const UNCUT_BYTES: usize = 64 << 10;
+    const UNCUT_BYTES: usize = 256 << 10;
     /// What a cell counts for beyond its qualifier and value.
     const CELL_BYTES: usize = 16;
 

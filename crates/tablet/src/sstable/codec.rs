@@ -17,7 +17,7 @@ use crate::ids::FileId;
 /// The method, the size before compression, and the checksum.
 const TRAILER_BYTES: usize = 1 + 4 + 8;
 /// The largest value, with room for its key and its neighbours.
-const RAW_BYTES_MAX: usize = 128 << 20;
+pub(super) const RAW_BYTES_MAX: usize = 128 << 20;
 /// After blocks that would not shrink, up to this many are stored without trying.
 const SKIPS_MAX: u32 = 64;
 
@@ -83,7 +83,7 @@ impl Compressor {
         Self::new(Method::Lz4)
     }
 
-    /// `dictionary` is a trained one, or empty.
+    /// `dictionary` may be empty.
     pub(crate) fn zstd(level: i32, dictionary: &[u8]) -> Self {
         let compressor = zstd::bulk::Compressor::with_dictionary(level, dictionary);
         Self::new(Method::Zstd(compressor.expect("zstd accepts its own levels and dictionaries")))

@@ -55,7 +55,7 @@ impl Index {
         let memory_bytes = size_of::<Self>() + bytes.len();
         let dictionary = match &bytes[dictionary] {
             [] => None,
-            trained => Some(DecoderDictionary::try_copy(trained).map_err(|_| Malformed)?),
+            slices => Some(DecoderDictionary::try_copy(slices).map_err(|_| Malformed)?),
         };
         // Copies, so that the cache holds neither a second dictionary nor the read's padding.
         let blocks = Block::new(Bytes::copy_from_slice(&bytes[decoder.position..]))?;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use ebla_model::{KeyRange, LocalityGroup, Result, TimeRange, Timestamp, successor};
+use ebla_model::{
+    Error, ErrorKind, KeyRange, LocalityGroup, Result, TimeRange, Timestamp, successor,
+};
 use ebla_store::{FORMAT_VERSION, Upload};
 
-use super::codec::{BlockHandle, Compressor};
+use super::codec::{BlockHandle, Compressor, RAW_BYTES_MAX};
 use super::file::SsTable;
 use super::index::Index;
 use super::section::{Expiry, SectionInfo};
@@ -22,6 +24,13 @@ const PENDING_BYTES_MAX: usize = 128 << 10;
 /// A block of rows ends once their chunks fill this many, so that a tablet of large values still
 /// has places to split at.
 const CHUNKS_PER_BLOCK_MAX: u64 = 16;
+/// Past this size, a block of rows takes only small runs, whatever its row's families hold.
+const CROWDED_BLOCK_BYTES: usize = 4 << 20;
+const SMALL_RUN_BYTES: usize = 4 << 10;
+/// A section ends at any of these, which bounds the size of an index and the memory to build one.
+const SECTION_ROWS_MAX: u64 = 1 << 20;
+const SECTION_BYTES_MAX: u64 = 128 << 20;
+const INDEX_BYTES_MAX: usize = 2 << 20;
 
 /// The file as a sequence of blocks. It comes into being with its first.
 pub(crate) struct FileWriter {
@@ -29,17 +38,21 @@ pub(crate) struct FileWriter {
     upload: Option<Box<dyn Upload>>,
     pending: Vec<u8>,
     size: u64,
+    /// Set by a block that no reader would accept. The file then fails, and its inputs stay.
+    is_spoilt: bool,
 }
 
 impl FileWriter {
     pub(crate) fn new(engine: &Engine) -> Self {
         let table = SsTable::new(FileId(engine.runtime.random()), &engine.released_files);
-        let mut writer = Self { table, upload: None, pending: Vec::new(), size: 0 };
+        let mut writer =
+            Self { table, upload: None, pending: Vec::new(), size: 0, is_spoilt: false };
         writer.put(&mut Compressor::none(), &[MAGIC, FORMAT_VERSION.to_le_bytes()].concat());
         writer
     }
 
     fn put(&mut self, compressor: &mut Compressor, raw: &[u8]) -> BlockHandle {
+        self.is_spoilt |= raw.len() > RAW_BYTES_MAX;
         let block = compressor.put(&mut self.pending, raw, self.table.id(), self.size);
         self.size = block.end();
         block
@@ -52,6 +65,10 @@ impl FileWriter {
 
     /// Hands the blocks so far to the store, and returns their size.
     pub(crate) async fn drain(&mut self, engine: &Engine) -> Result<usize> {
+        if self.is_spoilt {
+            let message = "a row is too large to store in one block; delete some of its columns";
+            return Err(Error::new(ErrorKind::ResourceExhausted, message));
+        }
         let upload = match &mut self.upload {
             Some(upload) => upload,
             None => self.upload.insert(engine.objects.upload(self.table.name()).await?),
@@ -122,15 +139,19 @@ impl SectionWriter {
         }
     }
 
-    /// The rows and the stored bytes of the section so far.
-    pub(crate) fn size(&self) -> (u64, u64) {
-        (self.info.row_count, self.info.stored_bytes)
+    /// Whether the section should end after this row.
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.info.row_count >= SECTION_ROWS_MAX
+            || self.info.stored_bytes >= SECTION_BYTES_MAX
+            || self.index.size() >= INDEX_BYTES_MAX
     }
 
     /// Whether a run of this size may be passed to [`Self::put_run`].
     #[inline]
     pub(crate) fn fits_block(&self, run_bytes: usize) -> bool {
         run_bytes <= self.packing.settings.block_bytes
+            && (run_bytes <= SMALL_RUN_BYTES || self.block.size() < CROWDED_BLOCK_BYTES)
     }
 
     /// Adds a finished run to the row `key`.
@@ -195,9 +216,11 @@ impl SectionWriter {
         }
     }
 
+    /// Chunks grow with their row's block, so that its lists grow only as the root of the row.
     #[inline]
     fn make_room(&mut self, file: &mut FileWriter) {
-        if !self.fits_block(self.run.1.len()) {
+        let listed_bytes = self.block.size() + self.chunks.1.len();
+        if self.run.1.len() > self.packing.settings.block_bytes.max(listed_bytes / 16) {
             self.spill(file);
         }
     }

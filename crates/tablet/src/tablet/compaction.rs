@@ -24,7 +24,7 @@ impl Tablet {
     /// Runs the merges that are due, if any are.
     pub async fn merge(&self) -> Result<()> {
         let _compaction = self.compaction.lock().await;
-        let (view, check) = (self.view(), || self.check_wanted());
+        let (view, check) = (Arc::new(self.view().files_only()), || self.check_wanted());
         if view.plan.merges.is_empty() {
             return Ok(());
         }
@@ -55,7 +55,7 @@ impl Tablet {
         };
         self.flush_frozen().await?;
 
-        let (view, check) = (self.view(), || self.check_wanted());
+        let (view, check) = (Arc::new(self.view().files_only()), || self.check_wanted());
         let count =
             view.sections.partition_point(|section| section.stamp.generation <= stamp.generation);
         let mut inputs_by_group = vec![Vec::new(); view.layout.groups.len()];

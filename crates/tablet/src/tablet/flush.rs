@@ -49,14 +49,14 @@ impl Tablet {
     }
 
     async fn flush_one(&self, view: &Arc<View>, frozen: &Frozen) -> Result<()> {
+        // A redo point past the log's end would make a restart skip the records that reuse it.
+        self.engine.log.durable(frozen.last_lsn).await?;
         let mut rewrite = Rewrite::new(&self.engine, view, Kind::Minor, &|| Ok(()));
         for (group, rows) in frozen.memtable.cursors_by_group(&view.layout).into_iter().enumerate()
         {
             rewrite.memtable(group, rows, frozen.stamp).await?;
         }
         let written = rewrite.finish().await?;
-        // A redo point past the log's end would make a restart skip the records that reuse it.
-        self.engine.log.durable(frozen.last_lsn).await?;
         let edit = |checkpoint: &mut Checkpoint, sections: &mut Vec<_>| {
             (checkpoint.redo, checkpoint.stamp) = (frozen.last_lsn, frozen.stamp);
             sections.extend(written);
@@ -72,6 +72,10 @@ impl Tablet {
         also: impl FnOnce(&mut View),
     ) -> Result<()> {
         let mut manifests = self.manifests.lock().await;
+        if self.state.lock().is_retired {
+            // Its last manifest has been written, and must stay the last.
+            return Ok(());
+        }
         let view = self.view();
         let (mut checkpoint, mut sections) = (manifests.checkpoint.clone(), view.sections.to_vec());
         edit(&mut checkpoint, &mut sections);

@@ -70,6 +70,7 @@ pub async fn load(
         };
         let states = match manifest {
             Manifest::Serving(state) => vec![(number, state)],
+            Manifest::Replaced => Vec::new(),
             Manifest::Split(halves) => halves
                 .into_iter()
                 .filter(|half| !has_own(table, half.id))

@@ -16,8 +16,10 @@ use crate::sstable::section::SectionInfo;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Manifest {
     Serving(TabletState),
-    /// The tablet's last. Each half stands as described here until it commits one of its own.
+    /// Commits a split. Each half stands as described here until it has a manifest of its own.
     Split([TabletState; 2]),
+    /// Follows once both have, so that losing one of theirs cannot pass for a fresh split.
+    Replaced,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -32,6 +32,12 @@ impl Tablet {
         if retired.any(|retired| retired.rule.has_age() && retired.time < state.stamp.time) {
             logged = self.log_time(state, state.stamp.time).unwrap_or_default();
         }
+        // A reader of the old view must not see half of a write to a family that it does not know.
+        let ids =
+            |layout: &Layout| layout.families.iter().map(|family| family.id).collect::<Vec<_>>();
+        if state.first_write.is_some() && ids(layout) != ids(&state.view.layout) {
+            self.freeze(state);
+        }
         self.change_view(state, |view| view.layout = layout.clone());
         self.advance_schema(state, to);
         state.gaps.clear();
@@ -138,13 +144,19 @@ impl Tablet {
             Self::new(self.engine.clone(), layout.clone(), manifests, range, sections[half].clone())
         });
         *gate = None;
-        let state = &mut *self.state.lock();
-        for half in &halves {
-            half.state.lock().stamp.time = state.stamp.time;
+        {
+            let state = &mut *self.state.lock();
+            for half in &halves {
+                half.state.lock().stamp.time = state.stamp.time;
+            }
+            publish(halves.clone());
+            self.retire(state);
         }
-        publish(halves);
-        self.retire(state);
-        Ok(())
+        drop(gate);
+        for half in halves {
+            half.commit(|_, _| {}, |_| {}).await?;
+        }
+        manifests.commit(&self.engine, &Manifest::Replaced).await
     }
 
     /// Ends a tablet whose table has been deleted, once its jobs have, and lets its files go.

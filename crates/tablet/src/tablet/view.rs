@@ -49,12 +49,17 @@ impl View {
     /// A copy to change and put in this one's place.
     pub(super) fn successor(&self) -> Self {
         self.is_outdated.store(true, Ordering::Relaxed);
+        Self { frozen: self.frozen.clone(), active: self.active.clone(), ..self.files_only() }
+    }
+
+    /// A copy for long work on the sections, which must not keep flushed memtables in memory.
+    pub(super) fn files_only(&self) -> Self {
         Self {
             layout: self.layout.clone(),
             rule_ends: self.rule_ends.clone(),
             sections: self.sections.clone(),
-            frozen: self.frozen.clone(),
-            active: self.active.clone(),
+            frozen: Vec::new(),
+            active: Arc::default(),
             plan: self.plan.clone(),
             is_outdated: AtomicBool::new(false),
         }

@@ -16,7 +16,10 @@ struct Column<'a> {
 }
 
 /// The columns that some rules touch, in row order.
-pub(super) struct Modified<'a>(SmallVec<[Column<'a>; 1]>);
+pub(super) struct Modified<'a> {
+    columns: SmallVec<[Column<'a>; 1]>,
+    read_bytes: usize,
+}
 
 impl<'a> Modified<'a> {
     pub(super) fn new(rules: &'a [ModifyRule], layout: &Layout) -> Result<Self> {
@@ -31,7 +34,7 @@ impl<'a> Modified<'a> {
         }
         columns.sort_unstable_by_key(|column| (column.family, column.qualifier));
         columns.dedup_by_key(|column| (column.family, column.qualifier));
-        Ok(Self(columns))
+        Ok(Self { columns, read_bytes: 0 })
     }
 
     pub(super) fn selection(&self) -> Selection {
@@ -39,18 +42,22 @@ impl<'a> Modified<'a> {
             let ranges = columns.iter().map(|column| KeyRange::single(column.qualifier));
             (columns[0].family, Columns::Ranges(ranges.collect()))
         };
-        Selection::Only(self.0.chunk_by(|a, b| a.family == b.family).map(family).collect())
+        Selection::Only(self.columns.chunk_by(|a, b| a.family == b.family).map(family).collect())
     }
 
     fn column(&mut self, family: usize, qualifier: &[u8]) -> &mut Column<'a> {
         let index = self
-            .0
+            .columns
             .partition_point(|column| (column.family, column.qualifier) < (family, qualifier));
-        &mut self.0[index]
+        &mut self.columns[index]
     }
 
     /// Takes the next cell of a read of [`Self::selection`].
     pub(super) fn take(&mut self, family: usize, cell: Cell<'_>) -> Want {
+        self.read_bytes += cell.value.len();
+        if ModifyRule::check_results(self.read_bytes).is_err() {
+            return Want::NextRow;
+        }
         let column = self.column(family, cell.qualifier);
         (column.timestamp, column.value) = (cell.timestamp, Some(cell.value.to_vec()));
         Want::NextColumn
@@ -58,12 +65,13 @@ impl<'a> Modified<'a> {
 
     /// Applies the rules, and returns the size of the results.
     pub(super) fn apply(&mut self, rules: &[ModifyRule], layout: &Layout) -> Result<usize> {
+        ModifyRule::check_results(self.read_bytes)?;
         for rule in rules {
             let column = self.column(layout.position(&rule.family)?, &rule.qualifier);
             column.value = Some(rule.apply(column.value.take())?);
         }
         let size = |column: &Column<'_>| column.qualifier.len() + column.value().len();
-        let bytes = self.0.iter().map(size).sum();
+        let bytes = self.columns.iter().map(size).sum();
         ModifyRule::check_results(bytes).map(|()| bytes)
     }
 
@@ -71,7 +79,7 @@ impl<'a> Modified<'a> {
     /// the time `now`.
     pub(super) fn stamp(&mut self, now: Timestamp) -> RowEdits<'_> {
         let mut edits = RowEdits::default();
-        for column in &mut self.0 {
+        for column in &mut self.columns {
             column.timestamp = column.timestamp.max(now);
             edits.set(
                 column.family,
@@ -85,7 +93,7 @@ impl<'a> Modified<'a> {
 
     pub(super) fn to_row(&self, key: &[u8], layout: &Layout) -> Row {
         let mut row = Row::new(key);
-        for column @ Column { family, qualifier, timestamp, .. } in &self.0 {
+        for column @ Column { family, qualifier, timestamp, .. } in &self.columns {
             let family = &layout.families[*family].name;
             row.push(Cell {
                 family,

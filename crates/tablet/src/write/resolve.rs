@@ -6,11 +6,14 @@
 //! would uncover older ones that are collected but still stored, so it deletes those as well.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use bytes::Bytes;
 use ebla_model::filter::{Columns, Want};
+use ebla_model::limits::MUTATIONS_MAX;
 use ebla_model::{
-    Cell, DeleteSpan, FamilyAccess, KeyRange, Mutation, Result, TimeRange, Timestamp, WriteTime,
+    Cell, DeleteSpan, Error, FamilyAccess, KeyRange, Mutation, Result, TimeRange, Timestamp,
+    WriteTime,
 };
 
 use super::edits::{RowEdits, Scope, Value};
@@ -123,6 +126,15 @@ impl Stored {
         }
     }
 
+    /// The columns, as a [`Resolver`] starts from them.
+    pub(super) fn known(&mut self) -> Known<'_> {
+        let visits_left = (4 * self.0.len() + 10 * MUTATIONS_MAX).cast_signed();
+        let columns = self.0.iter_mut().map(|(family, qualifier, versions)| {
+            ((*family, &qualifier[..]), std::mem::take(versions))
+        });
+        Known { columns: columns.collect(), visits_left }
+    }
+
     pub(super) fn has_token(&self) -> bool {
         self.0.first().is_some_and(|(family, ..)| *family == Layout::TOKENS)
     }
@@ -134,20 +146,16 @@ pub(super) struct Resolver<'a, 'edits> {
     pub(super) access: &'edits FamilyAccess,
     pub(super) now: Timestamp,
     pub(super) edits: &'edits mut RowEdits<'a>,
-    /// The columns as the mutations so far leave them. `None` if no mutation depends on any.
-    pub(super) columns: Option<BTreeMap<(usize, &'a [u8]), Versions>>,
+    /// `None` if no mutation depends on what is stored.
+    pub(super) known: Option<Known<'a>>,
 }
 
-impl Stored {
-    /// The columns, as a [`Resolver`] starts from them.
-    pub(super) fn columns(&mut self) -> BTreeMap<(usize, &[u8]), Versions> {
-        let columns = self.0.iter_mut();
-        columns
-            .map(|(family, qualifier, versions)| {
-                ((*family, &qualifier[..]), std::mem::take(versions))
-            })
-            .collect()
-    }
+/// Some columns of a row, as the mutations so far leave them.
+#[derive(Default)]
+pub(super) struct Known<'a> {
+    columns: BTreeMap<(usize, &'a [u8]), Versions>,
+    /// Deletes times columns is work under the tablet's lock, so it has a limit.
+    visits_left: isize,
 }
 
 impl<'a> Resolver<'a, '_> {
@@ -158,14 +166,15 @@ impl<'a> Resolver<'a, '_> {
             Mutation::Set { family, qualifier, time, value } => {
                 let (family, timestamp) = (layout.position(family)?, self.timestamp(*time));
                 self.edits.set(family, qualifier, timestamp, Value::Bytes(value));
-                if let Some(columns) = &mut self.columns {
-                    columns.entry((family, qualifier)).or_default().insert(timestamp, None);
+                if let Some(known) = &mut self.known {
+                    known.columns.entry((family, qualifier)).or_default().insert(timestamp, None);
                 }
             }
             Mutation::Aggregate { family, qualifier, time, input } => {
                 let (family, timestamp) = (layout.position(family)?, self.timestamp(*time));
                 if let (Some(input), Some(aggregate)) = (input, layout.families[family].aggregate) {
-                    let column = self.columns.get_or_insert_default().entry((family, qualifier));
+                    let column =
+                        self.known.get_or_insert_default().columns.entry((family, qualifier));
                     let state = column.or_default().entry(timestamp).or_default();
                     let folded = *state.insert(aggregate.fold(*state, *input));
                     self.edits.set(
@@ -177,12 +186,12 @@ impl<'a> Resolver<'a, '_> {
                 }
             }
             Mutation::DeleteColumn { family, qualifier, span } => {
-                self.delete(Scope::Column(layout.position(family)?, qualifier), *span);
+                self.delete(Scope::Column(layout.position(family)?, qualifier), *span)?;
             }
             Mutation::DeleteFamily { family, span } => {
-                self.delete(Scope::Family(layout.position(family)?), *span);
+                self.delete(Scope::Family(layout.position(family)?), *span)?;
             }
-            Mutation::DeleteRow { span } => self.delete(Scope::Row, *span),
+            Mutation::DeleteRow { span } => self.delete(Scope::Row, *span)?,
         }
         Ok(())
     }
@@ -192,21 +201,25 @@ impl<'a> Resolver<'a, '_> {
         time.resolve(self.now, self.layout.schema().granularity)
     }
 
-    fn delete(&mut self, scope: Scope<'a>, span: DeleteSpan) {
+    fn delete(&mut self, scope: Scope<'a>, span: DeleteSpan) -> Result<()> {
         let range = span.resolve(self.now);
         self.edits.delete(scope, range);
-        let Some(columns) = &mut self.columns else { return };
+        let Some(known) = self.known.as_mut().filter(|_| !range.is_empty()) else { return Ok(()) };
+        let first_of = |family| Bound::Included((family, &[][..]));
         let reached = match scope {
-            Scope::Row => columns.range_mut((Layout::TOKENS + 1, &[][..])..),
-            Scope::Family(family) => columns.range_mut((family, &[][..])..(family + 1, &[][..])),
+            Scope::Row => (first_of(Layout::TOKENS + 1), Bound::Unbounded),
+            Scope::Family(family) => (first_of(family), Bound::Excluded((family + 1, &[][..]))),
             Scope::Column(family, qualifier) => {
-                columns.range_mut((family, qualifier)..=(family, qualifier))
+                (Bound::Included((family, qualifier)), Bound::Included((family, qualifier)))
             }
         };
-        for (&(family, qualifier), versions) in reached {
+        let deleted =
+            (Bound::Included(range.start), range.end.map_or(Bound::Unbounded, Bound::Excluded));
+        let emptied = known.columns.extract_if(reached, |&(family, qualifier), versions| {
+            known.visits_left -= 1;
             let details = &self.layout.families[family];
-            if !self.access.allows(&details.name) {
-                continue;
+            if !self.access.allows(&details.name) || versions.range(deleted).next().is_none() {
+                return false;
             }
             if may_uncover(self.layout, family, span) {
                 while let Some((&oldest, _)) = versions.first_key_value()
@@ -215,12 +228,20 @@ impl<'a> Resolver<'a, '_> {
                     versions.pop_first();
                 }
                 let oldest_live = versions.first_key_value().map(|(&oldest, _)| oldest);
-                let collected = TimeRange { start: 0, end: oldest_live };
-                self.edits.delete(Scope::Column(family, qualifier), collected);
+                self.edits.delete(
+                    Scope::Column(family, qualifier),
+                    TimeRange { start: 0, end: oldest_live },
+                );
             }
-            versions
-                .extract_if(range.start.., |&timestamp, _| range.contains(timestamp))
-                .for_each(drop);
+            versions.extract_if(deleted, |_, _| true).for_each(drop);
+            versions.is_empty()
+        });
+        emptied.for_each(drop);
+        if known.visits_left < 0 {
+            return Err(Error::invalid(
+                "too many deletes of time ranges for a row of this many columns; send fewer at once",
+            ));
         }
+        Ok(())
     }
 }

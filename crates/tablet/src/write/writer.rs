@@ -121,7 +121,7 @@ impl Writer<'_> {
             for (index, entry) in entries[..free].iter().enumerate() {
                 edits.clear();
                 let mut resolver =
-                    Resolver { layout: &layout, access, now, edits: &mut edits, columns: None };
+                    Resolver { layout: &layout, access, now, edits: &mut edits, known: None };
                 let resolved =
                     entry.mutations.iter().try_for_each(|mutation| resolver.apply(mutation));
                 match resolved.and_then(|()| edits.encode(record, &entry.key, &layout, access)) {
@@ -222,9 +222,8 @@ impl Writer<'_> {
                 let remembered_from = now.max(idempotency.first_sent.unwrap_or(now));
                 edits.set(Layout::TOKENS, &idempotency.token, remembered_from, Value::Bytes(&[]));
             }
-            let columns = stored.as_mut().map(Stored::columns);
-            let mut resolver =
-                Resolver { layout: &layout, access, now, edits: &mut edits, columns };
+            let known = stored.as_mut().map(Stored::known);
+            let mut resolver = Resolver { layout: &layout, access, now, edits: &mut edits, known };
             mutations.iter().try_for_each(|mutation| resolver.apply(mutation))?;
             edits.encode(record, key, &layout, access)
         })
