@@ -4,7 +4,7 @@
 //! - While it waits for that, HTTP/2 lets its sender fill one window. Those bytes are the queue,
 //!   and a request that finds the queue full is turned away.
 //! - A reply counts until it is sent. Its size is known only afterwards, so this part can be
-//!   overdrawn, and then reads pause.
+//!   overdrawn, and then reads pause. Long scans pause first, which leaves room for new reads.
 //!
 //! A peer that stalls keeps its memory only for as long as nobody else waits for it.
 
@@ -29,8 +29,23 @@ pub(crate) struct Budget {
     unsent_bytes: AtomicUsize,
     /// The size of the queue, and also of the part for replies.
     side_bytes: usize,
+    /// One for each [`Batch`].
+    gates: [Gate; 2],
+}
+
+/// Which of its batches a read is about to fill.
+#[derive(Clone, Copy)]
+pub(crate) enum Batch {
+    First,
+    Later,
+}
+
+/// Pauses reads while too much is unsent.
+#[derive(Default)]
+struct Gate {
+    unsent_bytes_max: usize,
     paused_reads: AtomicUsize,
-    replies_sent: Notify,
+    opened: Notify,
 }
 
 /// An amount added to a counter, until this is dropped.
@@ -54,9 +69,11 @@ pub(crate) struct Unsent<'a>(&'a Budget, usize);
 
 impl Drop for Unsent<'_> {
     fn drop(&mut self) {
-        self.0.unsent_bytes.fetch_sub(self.1, SeqCst);
-        if self.0.has_paused_reads() && self.0.has_room_for_replies() {
-            self.0.replies_sent.notify_waiters();
+        let unsent_bytes = self.0.unsent_bytes.fetch_sub(self.1, SeqCst) - self.1;
+        for gate in &self.0.gates {
+            if unsent_bytes <= gate.unsent_bytes_max && gate.paused_reads.load(SeqCst) > 0 {
+                gate.opened.notify_one();
+            }
         }
     }
 }
@@ -71,8 +88,8 @@ impl Budget {
             queued_bytes: AtomicUsize::new(0),
             unsent_bytes: AtomicUsize::new(0),
             side_bytes,
-            paused_reads: AtomicUsize::new(0),
-            replies_sent: Notify::new(),
+            gates: [side_bytes, side_bytes / 2]
+                .map(|unsent_bytes_max| Gate { unsent_bytes_max, ..Gate::default() }),
         }
     }
 
@@ -118,27 +135,26 @@ impl Budget {
 
     /// Counts a reply. One huge row is counted as less, so that it does not pause every read.
     pub(crate) fn count_unsent(&self, bytes: usize) -> Unsent<'_> {
-        let bytes = bytes.min(self.side_bytes.div_ceil(2));
+        let bytes = bytes.min(self.side_bytes.div_ceil(3));
         self.unsent_bytes.fetch_add(bytes, SeqCst);
         Unsent(self, bytes)
     }
 
-    pub(crate) fn has_room_for_replies(&self) -> bool {
-        self.unsent_bytes.load(SeqCst) < self.side_bytes
+    pub(crate) fn has_room_for(&self, batch: Batch) -> bool {
+        self.unsent_bytes.load(SeqCst) <= self.gates[batch as usize].unsent_bytes_max
     }
 
     pub(crate) fn has_paused_reads(&self) -> bool {
-        self.paused_reads.load(SeqCst) > 0
+        self.gates.iter().any(|gate| gate.paused_reads.load(SeqCst) > 0)
     }
 
-    pub(crate) async fn room_for_replies(&self) {
-        let _paused = Counted::new(&self.paused_reads, 1);
-        loop {
-            let sent = self.replies_sent.notified();
-            if self.has_room_for_replies() {
-                return;
-            }
-            sent.await;
+    /// Waits for room. The caller must then count its batch: the next paused read is let through
+    /// when that count ends.
+    pub(crate) async fn room_for(&self, batch: Batch) {
+        let gate = &self.gates[batch as usize];
+        let _paused = Counted::new(&gate.paused_reads, 1);
+        while !self.has_room_for(batch) {
+            gate.opened.notified().await;
         }
     }
 }

@@ -22,7 +22,7 @@ use ebla_model::Service;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::budget::Budget;
 use crate::operations::Operations;
@@ -31,6 +31,7 @@ use crate::operations::Operations;
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// The pause after a failed accept, whose usual cause is a lack of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The settings of a front door.
 #[derive(Clone, Copy, Debug)]
@@ -59,9 +60,10 @@ pub async fn serve(
     let (open, closing) = watch::channel(());
     let mut connections = JoinSet::new();
     let mut shutdown = pin!(shutdown);
+    let mut last_warning = None;
     loop {
         tokio::select! {
-            stream = accept(&listener) => {
+            stream = accept(&listener, &mut last_warning) => {
                 connections.spawn(connection::serve(stream, Arc::clone(&door), closing.clone()));
             }
             Some(_) = connections.join_next() => {}
@@ -76,15 +78,15 @@ pub async fn serve(
     Ok(())
 }
 
-/// The next connection. Failures pass, so they are waited out, and a run of them is logged once.
-async fn accept(listener: &TcpListener) -> TcpStream {
-    let mut logged = false;
+/// The next connection. Failures pass, so they are waited out.
+async fn accept(listener: &TcpListener, last_warning: &mut Option<Instant>) -> TcpStream {
     loop {
         match listener.accept().await {
             Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return stream,
             Ok(_) => {}
             Err(error) => {
-                if !std::mem::replace(&mut logged, true) {
+                if last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+                    *last_warning = Some(Instant::now());
                     tracing::warn!("cannot accept connections for now: {error}");
                 }
                 sleep(ACCEPT_PAUSE).await;

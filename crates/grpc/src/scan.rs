@@ -10,6 +10,7 @@ use ebla_wire::data::read_rows::{self, Request};
 use h2::Reason;
 
 use crate::Door;
+use crate::budget::Batch;
 use crate::call::Call;
 
 pub(crate) struct Scan {
@@ -32,7 +33,7 @@ impl Scan {
         call.abort_reason = Reason::REFUSED_STREAM;
         let rows = call.wait(door.service.read(context, &table, query)).await??;
         let mut scan = Self { rows, encoder: ChunkEncoder::default(), started };
-        match scan.fill(door, call).await? {
+        match scan.fill(door, call, Batch::First).await? {
             Progress::More => Ok(Some(Box::new(scan))),
             Progress::Done => scan.finish(call).await.map(|()| None),
         }
@@ -60,17 +61,24 @@ impl Scan {
                 // Nothing else would give way to other tasks, or notice that the client has left.
                 call.wait(pin!(tokio::task::yield_now())).await?;
             }
-            self.encoder.recycle(call.send(batch, false).await?);
-            if self.fill(door, call).await? == Progress::Done {
+            match call.send(batch, false).await? {
+                sent if door.budget.has_room_for(Batch::Later) => self.encoder.recycle(sent),
+                // The scan is about to pause, and must not sit on a buffer.
+                sent => drop(sent),
+            }
+            if self.fill(door, call, Batch::Later).await? == Progress::Done {
                 return self.finish(call).await;
             }
         }
     }
 
-    async fn fill(&mut self, door: &Door, call: &mut Call) -> Result<Progress> {
-        if !door.budget.has_room_for_replies() {
-            call.wait(Box::pin(door.budget.room_for_replies())).await?;
+    async fn fill(&mut self, door: &Door, call: &mut Call, batch: Batch) -> Result<Progress> {
+        // Within a row, a read holds memory that a pause would leave uncounted.
+        if !door.budget.has_room_for(batch) && !self.encoder.is_within_row() {
+            call.wait(Box::pin(door.budget.room_for(batch))).await?;
         }
+        // Counted ahead, or any number of reads could wait for the disk and then fill at once.
+        let _expected = door.budget.count_unsent(ChunkEncoder::FULL_BYTES);
         call.wait(self.rows.fill(&mut self.encoder)).await?
     }
 

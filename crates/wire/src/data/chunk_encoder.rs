@@ -15,10 +15,8 @@ use crate::transport::frame;
 
 /// A longer value is split. With its coordinates, a piece always fits one message.
 const VALUE_PIECE_BYTES: usize = MESSAGE_BYTES_MAX / 2;
-/// Enough to spread the cost of a send, and still in the processor's cache when it is sent.
-const FULL_BYTES: usize = 128 << 10;
 /// The buffer grows in few steps: most single rows, a few rows, a whole batch.
-const CAPACITIES: [usize; 3] = [2 << 10, 16 << 10, FULL_BYTES + (16 << 10)];
+const CAPACITIES: [usize; 3] = [2 << 10, 16 << 10, ChunkEncoder::FULL_BYTES + (16 << 10)];
 /// The key of `chunks`: field 1, delimited.
 const CHUNK_KEY: u8 = 1 << 3 | 2;
 /// `commit_row = true`.
@@ -41,6 +39,9 @@ pub struct ChunkEncoder {
 }
 
 impl ChunkEncoder {
+    /// The size of a batch: it spreads the cost of a send, and is still in the processor's cache.
+    pub const FULL_BYTES: usize = 128 << 10;
+
     /// Whether a row has begun and not ended.
     pub fn is_within_row(&self) -> bool {
         self.chunk.is_some() || !self.key.is_empty()
@@ -172,7 +173,7 @@ impl ChunkEncoder {
     #[cold]
     fn split_cell(&mut self, cell: Cell<'_>) {
         let total = cell.value.len();
-        self.out.reserve(total + FULL_BYTES);
+        self.out.reserve(total + Self::FULL_BYTES);
         let (value, rest) = cell.value.split_at(VALUE_PIECE_BYTES);
         self.first_chunk(Cell { value, ..cell }, total);
         let mut pieces = rest.chunks(VALUE_PIECE_BYTES).peekable();
@@ -219,6 +220,8 @@ impl RowSink for ChunkEncoder {
     }
 
     fn is_full(&self) -> bool {
-        self.out.len() >= self.held_bytes + FULL_BYTES
+        // A row that was cut ends its last batch, so that the read gets to pause between rows.
+        let cut_row_has_ended = self.held_bytes > 0 && self.chunk.is_none();
+        cut_row_has_ended || self.out.len() >= self.held_bytes + Self::FULL_BYTES
     }
 }

@@ -5,6 +5,7 @@ pub mod headers;
 mod method;
 mod socket;
 pub mod status;
+mod wake;
 
 pub use method::Method;
 pub use socket::Socket;

@@ -5,7 +5,6 @@
 //! each. A turn also reads only so much, so that what has arrived is dealt with before more is
 //! buffered.
 
-use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -13,6 +12,8 @@ use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+
+use super::wake::absorbing_own_wakes;
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
 const TURN_READ_BYTES: usize = 256 << 10;
@@ -46,7 +47,7 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Socket<Io> {
     /// Runs `work`, the only user of the stream, with each poll of it as one turn.
     pub async fn drive<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
         let mut work = pin!(work);
-        poll_fn(|context| {
+        absorbing_own_wakes(|context| {
             if let Poll::Ready(outcome) = work.as_mut().poll(context) {
                 return Poll::Ready(Ok(outcome));
             }
