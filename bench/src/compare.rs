@@ -55,6 +55,8 @@ pub(crate) struct Comparison {
     pub(crate) peer: &'static str,
     /// The size of each table, in narrow rows.
     pub(crate) rows: u64,
+    /// The most rows of 100,000 columns that the peer can load in reasonable time.
+    pub(crate) huge_rows_max: u64,
     pub(crate) settings: Settings,
 }
 
@@ -83,7 +85,8 @@ impl Comparison {
         let mut measured = Vec::new();
         for &case in cases {
             let Case { shape, keys, workload, .. } = case;
-            let dataset = Dataset { shape, rows: shape.rows_like(self.rows) };
+            let rows_max = if shape == Shape::Columns { self.huge_rows_max } else { u64::MAX };
+            let dataset = Dataset { shape, rows: shape.rows_like(self.rows).min(rows_max) };
             let settings = Settings { keys, ..self.settings };
             let on =
                 |store| format!("{} of {} rows on {store}", name_of(&workload), name_of(&shape));

@@ -73,9 +73,10 @@ fn confine(cores: &[usize]) -> Result<()> {
     Ok(sched_setaffinity(THIS_THREAD, &set)?)
 }
 
-/// A command that runs `program` on `core` alone.
+/// A command that runs `program` on `core` alone, and kills it if this process is killed.
 pub(crate) fn on_core(core: usize, program: impl AsRef<Path>) -> Command {
-    let mut command = Command::new("taskset");
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL", "taskset"]);
     command.arg("--cpu-list").arg(core.to_string()).arg(program.as_ref());
     command
 }

@@ -56,7 +56,9 @@ pub(crate) fn run(args: &Args, workshop: &Workshop) -> Result<()> {
         ]);
     }
     let rows = args.rows.unwrap_or(200_000);
-    let comparison = Comparison { peer: "Emulator", rows, settings: args.settings() };
+    // The emulator's time to load a row grows with the square of its columns.
+    let comparison =
+        Comparison { peer: "Emulator", rows, huge_rows_max: 1, settings: args.settings() };
     print_range_rule(&comparison.run(&select(args, &listed()), &mut ebla, &mut emulator)?);
     Ok(())
 }

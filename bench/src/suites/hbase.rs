@@ -60,9 +60,14 @@ pub(crate) fn run(args: &Args, workshop: &Workshop) -> Result<()> {
     let settings = args.settings();
     require_fsync(&mut ebla.store, settings, |store| store.process()?.dirtied_bytes())?;
     require_fsync(&mut hbase.store, settings, |store| store.process().dirtied_bytes())?;
-    warm_up(&mut hbase.store, settings)?;
+    warm_up(&mut hbase, settings)?;
     let listed = [cases(Narrow, Uniform, &Workload::PAPER.map(|workload| (workload, 5.0)))];
-    let comparison = Comparison { peer: "HBase", rows: args.rows.unwrap_or(1_000_000), settings };
+    let comparison = Comparison {
+        peer: "HBase",
+        rows: args.rows.unwrap_or(1_000_000),
+        huge_rows_max: u64::MAX,
+        settings,
+    };
     comparison.run(&select(args, &listed), &mut ebla, &mut hbase).map(drop)
 }
 
@@ -125,15 +130,13 @@ fn require_fsync<S: Store>(
     Ok(())
 }
 
-/// Runs every path until Java has compiled it, so that compiling is not charged to a workload.
-fn warm_up(hbase: &mut Driver, settings: Settings) -> Result<()> {
-    let dataset = Dataset { shape: Narrow, rows: 150_000 };
-    let settings = Settings { duration: Duration::from_secs(5), ..settings };
-    hbase.reset(dataset)?;
-    hbase.execute(Workload::RandomWrite.plan(dataset, &settings))?;
-    hbase.flush()?;
-    for workload in [Workload::RandomRead, Workload::Scan, Workload::RandomRead] {
-        hbase.execute(workload.plan(dataset, &settings))?;
+/// Rehearses twice, so that Java's compiling is not charged to a workload. On one core the compiler
+/// does most of its work in the pauses, and the first round's discoveries undo some of it.
+fn warm_up(hbase: &mut Subject<Driver>, settings: Settings) -> Result<()> {
+    let dataset = Dataset { shape: Narrow, rows: 60_000 };
+    let settings = Settings { duration: Duration::from_secs(1), ..settings };
+    for workload in Workload::PAPER.repeat(2) {
+        hbase.measure(workload, dataset, &settings)?;
     }
     Ok(())
 }

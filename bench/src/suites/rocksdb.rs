@@ -34,7 +34,12 @@ pub(crate) fn run(args: &Args, workshop: &Workshop) -> Result<()> {
     let listed = [Narrow, Wide, Tiny, Large, Columns, Versions]
         .map(|shape| cases(shape, Uniform, if shape == Wide { &targets } else { &targets[..3] }));
     let settings = Settings { in_flight: 1, batch_rows: 1_000, ..args.settings() };
-    let comparison = Comparison { peer: "RocksDB", rows: args.rows.unwrap_or(1_000_000), settings };
+    let comparison = Comparison {
+        peer: "RocksDB",
+        rows: args.rows.unwrap_or(1_000_000),
+        huge_rows_max: u64::MAX,
+        settings,
+    };
     comparison.run(&select(args, &listed), &mut ebla, &mut rocksdb)?;
     ebla.store.close().map(drop)
 }
