@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, bail};
+use ebla::order::equal;
 use ebla::{Cell, RowSink, Timestamp};
 
 use crate::dataset::{FAMILY, Layout, Value, key, qualifier};
@@ -79,7 +80,10 @@ impl RowSink for Checker<'_> {
         (self.column, self.versions) = (columns.start, 0);
         if rows.is_empty() {
             self.fail("it lies past the end of the read");
-        } else if found.strip_prefix(*prefix) != Some(&key(rows.start)) {
+        } else if !found
+            .split_last_chunk()
+            .is_some_and(|(front, own)| equal(front, prefix) && *own == key(rows.start))
+        {
             self.fail(&format!("{} came in its place", found.escape_ascii()));
         }
     }

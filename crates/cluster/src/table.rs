@@ -29,7 +29,7 @@ impl Routes {
     /// The index of the tablet that holds `key`.
     #[inline]
     pub(crate) fn index_of(&self, key: &[u8]) -> usize {
-        self.tablets[1..].partition_point(|tablet| *tablet.range().start <= *key)
+        self.tablets[1..].partition_point(|tablet| !tablet.range().starts_after(key))
     }
 
     fn index_below(&self, end: Option<&[u8]>) -> usize {

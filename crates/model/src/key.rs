@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::error::require;
 use crate::limits::{INITIAL_SPLITS_MAX, ROW_KEY_BYTES_MAX};
+use crate::order::{compare, equal};
 
 /// Anything that can be a key, a qualifier or a value. Borrowed data is copied; owned data is not.
 pub trait IntoBytes {
@@ -146,12 +147,14 @@ impl KeyRange {
     }
 
     /// The one key in the range, if it holds exactly one.
+    #[inline]
     pub fn as_single(&self) -> Option<&[u8]> {
         let (last, key) = self.end.as_ref()?.split_last()?;
-        (*last == 0 && key == self.start).then_some(key)
+        (*last == 0 && equal(key, &self.start)).then_some(key)
     }
 
     /// Whether the range holds no key.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.ends_by(&self.start)
     }
@@ -159,13 +162,19 @@ impl KeyRange {
     /// Whether every key of the range sorts before `key`.
     #[inline]
     pub fn ends_by(&self, key: &[u8]) -> bool {
-        self.end.as_deref().is_some_and(|end| end <= key)
+        self.end.as_deref().is_some_and(|end| compare(end, key).is_le())
+    }
+
+    /// Whether every key of the range sorts after `key`.
+    #[inline]
+    pub fn starts_after(&self, key: &[u8]) -> bool {
+        compare(&self.start, key).is_gt()
     }
 
     /// Whether `key` is in the range.
     #[inline]
     pub fn contains(&self, key: &[u8]) -> bool {
-        *self.start <= *key && !self.ends_by(key)
+        !self.starts_after(key) && !self.ends_by(key)
     }
 
     /// Whether two ranges, neither of them empty, share a key.
@@ -176,8 +185,16 @@ impl KeyRange {
 
     /// The keys in both ranges.
     pub fn intersection(&self, other: &Self) -> Self {
-        let end = [&self.end, &other.end].into_iter().flatten().min().cloned();
-        Self { start: (&self.start).max(&other.start).clone(), end }
+        let (start, end) = self.shared_bounds(other);
+        Self { start: start.clone(), end: end.cloned() }
+    }
+
+    /// The start and the end of the intersection.
+    #[inline]
+    pub fn shared_bounds<'a>(&'a self, other: &'a Self) -> (&'a Bytes, Option<&'a Bytes>) {
+        let start = if self.starts_after(&other.start) { &self.start } else { &other.start };
+        let ends_first = other.end.as_ref().is_none_or(|end| self.ends_by(end));
+        (start, if ends_first { &self.end } else { &other.end }.as_ref())
     }
 
     /// The keys before `key`, and the keys from it on. Either part may be empty.

@@ -12,6 +12,7 @@ mod key;
 pub mod limits;
 mod mutation;
 mod name;
+pub mod order;
 mod query;
 mod row;
 mod schema;

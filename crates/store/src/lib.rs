@@ -13,7 +13,7 @@ mod objects;
 pub use aligned::{ALIGNMENT, AlignedBuffer};
 pub use disk::{Disk, File, FolderLock, LocalDisk, SimulatedDisk, io_error};
 pub use folder::Folder;
-pub use objects::{Access, Directory, Objects, Upload};
+pub use objects::{Access, Directory, Objects, STREAMING_BYTES, Upload};
 
 /// The format that this build writes, and the newest that it reads. Every file names its own.
 pub const FORMAT_VERSION: u32 = 1;

@@ -61,6 +61,9 @@ impl Directory {
     }
 }
 
+/// The size of a piece that a store streams best.
+pub const STREAMING_BYTES: usize = 1 << 20;
+
 /// How bytes will be used, so that a store can cache the right ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {

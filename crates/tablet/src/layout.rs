@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ebla_model::order::compare;
 use ebla_model::{
     Aggregate, Error, FamilyName, GcRule, Idempotency, LocalityGroup, Result, Schema, SchemaChange,
     Timestamp,
@@ -134,7 +135,8 @@ impl Layout {
     /// The position of a user's family.
     #[inline]
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
-        let found = self.families[1..].binary_search_by(|family| family.name.as_str().cmp(name));
+        let found = self.families[1..]
+            .binary_search_by(|family| compare(family.name.as_bytes(), name.as_bytes()));
         found.map(|index| index + 1).map_err(|_| Error::family_not_found(name))
     }
 

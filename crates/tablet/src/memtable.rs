@@ -3,6 +3,7 @@
 //! A memtable copies no cell: its runs are slices of the log records that brought them. Runs never
 //! change, so a reader that has cloned a row's list holds that row as of one moment.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use ebla_model::KeyRange;
 use ebla_model::filter::Columns;
+use ebla_model::order::{compare, equal};
 use parking_lot::RwLock;
 use smallvec::SmallVec;
 
@@ -31,7 +33,29 @@ const RUN_OVERHEAD_BYTES: usize = 2 * size_of::<Run>();
 const BATCH_ROWS_MAX: usize = 128;
 
 /// Short keys lie in the tree's nodes, where comparing them misses no cache.
-type RowKey = SmallVec<[u8; 24]>;
+#[derive(Clone, PartialEq, Eq)]
+struct RowKey(SmallVec<[u8; 24]>);
+
+impl RowKey {
+    #[inline]
+    fn new(key: &[u8]) -> Self {
+        Self(SmallVec::from_slice(key))
+    }
+}
+
+impl Ord for RowKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(&self.0, &other.0)
+    }
+}
+
+impl PartialOrd for RowKey {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 #[derive(Clone)]
 struct Run {
@@ -66,7 +90,7 @@ impl Memtable {
         let mut growth = record.bytes().len().cast_signed();
         record.for_each_row(|key, runs| {
             on_row(key);
-            let row = rows.entry(RowKey::from_slice(key)).or_insert_with(|| {
+            let row = rows.entry(RowKey::new(key)).or_insert_with(|| {
                 growth += (ROW_OVERHEAD_BYTES + key.len()).cast_signed();
                 Row::default()
             });
@@ -81,7 +105,7 @@ impl Memtable {
 
     /// Whether any row in `range` was written after `lsn`.
     pub(crate) fn has_write_after(&self, lsn: Lsn, range: &KeyRange) -> bool {
-        self.0.read().range::<[u8], _>(bounds(range)).any(|(_, row)| row.last_write > lsn)
+        self.0.read().range(bounds(range)).any(|(_, row)| row.last_write > lsn)
     }
 
     /// A cursor for each locality group, over that group's runs alone.
@@ -92,10 +116,10 @@ impl Memtable {
                 let Some(position) = layout.position_of_id(run.family) else { continue };
                 let rows = &mut groups[layout.families[position].group];
                 match rows.back_mut() {
-                    Some((last, part)) if last == key => part.runs.push(run.clone()),
+                    Some((last, part)) if equal(&last.0, &key.0) => part.runs.push(run.clone()),
                     _ => {
                         let runs = SmallVec::from_buf([run.clone()]);
-                        rows.push_back((RowKey::from_slice(key), Row { runs, ..Row::default() }));
+                        rows.push_back((RowKey::new(&key.0), Row { runs, ..Row::default() }));
                     }
                 }
             }
@@ -105,8 +129,11 @@ impl Memtable {
     }
 }
 
-fn bounds(range: &KeyRange) -> (Bound<&[u8]>, Bound<&[u8]>) {
-    (Bound::Included(&range.start), range.end.as_deref().map_or(Bound::Unbounded, Bound::Excluded))
+type Bounds = (Bound<RowKey>, Bound<RowKey>);
+
+fn bounds(range: &KeyRange) -> Bounds {
+    let end = range.end.as_deref().map(RowKey::new);
+    (Bound::Included(RowKey::new(&range.start)), end.map_or(Bound::Unbounded, Bound::Excluded))
 }
 
 impl Run {
@@ -187,17 +214,17 @@ impl MemtableCursor {
         self.batch_rows = 0;
         if sweep.only_key.is_some() {
             let rows = memtable.0.read();
-            self.batch.extend(rows.get_key_value(&sweep.range.start[..]).map(copy));
+            self.batch.extend(rows.get_key_value(&RowKey::new(&sweep.range.start)).map(copy));
         } else if !sweep.range.is_empty() {
             self.batch_rows = 8;
             self.refill(bounds(&sweep.range), sweep.reversed);
         }
     }
 
-    fn refill(&mut self, bounds: (Bound<&[u8]>, Bound<&[u8]>), reversed: bool) {
+    fn refill(&mut self, bounds: Bounds, reversed: bool) {
         let Some(memtable) = &self.memtable else { return };
         let rows = memtable.0.read();
-        let range = rows.range::<[u8], _>(bounds).map(copy);
+        let range = rows.range(bounds).map(copy);
         if reversed {
             self.batch.extend(range.rev().take(self.batch_rows));
         } else {
@@ -209,7 +236,7 @@ impl MemtableCursor {
 
     #[inline]
     pub(crate) fn key(&self) -> Option<&[u8]> {
-        self.batch.front().map(|(key, _)| &key[..])
+        self.batch.front().map(|(key, _)| &key.0[..])
     }
 
     #[inline]
@@ -218,30 +245,27 @@ impl MemtableCursor {
             && self.batch.is_empty()
             && self.batch_rows > 0
         {
-            let ((start, end), past) = (bounds(&sweep.range), Bound::Excluded(&key[..]));
+            let ((start, end), past) = (bounds(&sweep.range), Bound::Excluded(key));
             self.refill(if sweep.reversed { (start, past) } else { (past, end) }, sweep.reversed);
         }
     }
 
-    /// Gives `take` the current row's runs that `place` finds a place for, and returns the row's
-    /// latest write.
+    /// Calls `take` with the family and the number of each run of the current row, and returns
+    /// the row's latest write.
     #[inline]
-    pub(crate) fn runs<P>(
-        &self,
-        place: impl Fn(FamilyId) -> Option<P>,
-        mut take: impl FnMut(P, Bytes),
-    ) -> Lsn {
+    pub(crate) fn runs(&self, mut take: impl FnMut(FamilyId, usize)) -> Lsn {
         let row = &self.batch[0].1;
-        for run in &row.runs {
-            if let Some(place) = place(run.family) {
-                take(place, run.bytes.clone());
-            }
-        }
+        row.runs.iter().enumerate().for_each(|(number, run)| take(run.family, number));
         row.last_write
+    }
+
+    #[inline]
+    pub(crate) fn run(&self, number: usize) -> &Bytes {
+        &self.batch[0].1.runs[number].bytes
     }
 }
 
 #[inline]
 fn copy((key, row): (&RowKey, &Row)) -> (RowKey, Row) {
-    (RowKey::from_slice(key), row.clone())
+    (RowKey::new(&key.0), row.clone())
 }

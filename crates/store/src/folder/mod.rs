@@ -4,6 +4,7 @@
 //! one machine needs. Each call that changes it holds the lock until it returns.
 
 mod claim;
+mod pool;
 mod upload;
 
 use std::io;
@@ -17,8 +18,7 @@ use parking_lot::RwLock;
 use quick_cache::sync::Cache;
 
 use crate::{
-    ALIGNMENT, Access, AlignedBuffer, Directory, Disk, File, FolderLock, Objects, Upload, damaged,
-    io_error,
+    ALIGNMENT, Access, Directory, Disk, File, FolderLock, Objects, Upload, damaged, io_error,
 };
 
 /// Two caches of this many leave most of a common limit of 1,024 descriptors to connections.
@@ -36,6 +36,7 @@ struct Shared {
     lock: RwLock<Option<FolderLock>>,
     random_files: Cache<String, Arc<dyn File>>,
     streaming_files: Cache<String, Arc<dyn File>>,
+    buffers: pool::Pool,
 }
 
 impl Folder {
@@ -48,6 +49,7 @@ impl Folder {
             lock: RwLock::new(Some(lock)),
             random_files: Cache::new(OPEN_FILES_MAX),
             streaming_files: Cache::new(OPEN_FILES_MAX),
+            buffers: pool::Pool::default(),
         }));
         folder.with_disk(claim::prepare).await?;
         Ok(folder)
@@ -94,9 +96,9 @@ impl Shared {
             }
             Access::Streaming => {
                 let skipped = span_length(&(0..span.start % ALIGNMENT as u64));
-                let mut buffer = AlignedBuffer::zeroed(skipped + length);
-                let read = file.read_at(&mut buffer, span.start - skipped as u64)?;
-                (buffer.freeze(), skipped, read)
+                let read = |buffer: &mut [u8]| file.read_at(buffer, span.start - skipped as u64);
+                let (bytes, read) = self.buffers.fill(skipped + length, read);
+                (bytes, skipped, read?)
             }
         };
         if read < skipped + length {

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use ebla_model::{Reply, Result};
 
 use super::{Folder, directory_of};
-use crate::{Access, AlignedBuffer, File, Upload, io_error};
-
-const PIECE_BYTES: usize = 1 << 20;
+use crate::{Access, AlignedBuffer, File, STREAMING_BYTES, Upload, io_error};
 
 struct FileUpload {
     folder: Folder,
@@ -24,7 +22,7 @@ pub(super) async fn begin(folder: &Folder, name: &str) -> Result<Box<dyn Upload>
         .with_disk(move |disk| {
             let file = disk.create(&name, Access::Streaming);
             let file = file.map_err(|cause| io_error(disk, "create", &name, &cause))?;
-            let piece = Some(AlignedBuffer::with_capacity(PIECE_BYTES));
+            let piece = Some(AlignedBuffer::with_capacity(STREAMING_BYTES));
             Ok(Box::new(FileUpload { folder: owner, name, file, piece, written_bytes: 0 }) as _)
         })
         .await

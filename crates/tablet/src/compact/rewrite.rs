@@ -112,7 +112,7 @@ impl<'a> Rewrite<'a> {
         let selection = Selection::whole_families(&self.view.layout.groups[group].families);
         let mut reader =
             Reader::new(self.view.clone(), selection, stamp, stamp.time, sources, false);
-        reader.seek(KeyRange::ALL);
+        reader.seek(KeyRange::ALL, true);
         reader
     }
 

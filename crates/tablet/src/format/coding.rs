@@ -89,7 +89,7 @@ impl<'a> Decoder<'a> {
         self.array().map(i64::from_le_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn varint(&mut self) -> Decoded<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -113,7 +113,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// What [`put_bytes`] wrote.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&mut self) -> Decoded<Range<usize>> {
         let length = self.varint()?;
         self.span(length)

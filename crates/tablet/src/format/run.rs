@@ -7,9 +7,10 @@
 //! Invariant: a run's deletes apply to older layers only, never to its own cells. So cells need no
 //! sequence numbers, and a delete cannot hide a later write.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use bytes::Bytes;
+use ebla_model::order::equal;
 use ebla_model::{TimeRange, Timestamp};
 
 use super::coding::{Decoder, OffsetTable, put_bytes, to_u32};
@@ -107,7 +108,7 @@ impl RunWriter {
         if is_restart {
             self.restarts.push(to_u32(out.len() - self.start));
         }
-        let is_new_column = self.last_qualifier(out) != qualifier;
+        let is_new_column = !equal(self.last_qualifier(out), qualifier);
         self.column_has_cell &= !is_new_column;
         self.flags |= match kind {
             Kind::Cell if self.column_has_cell => Flags::VERSIONS,
@@ -170,8 +171,8 @@ impl RunWriter {
 }
 
 /// A position in a run: at an entry, or past the last.
-pub(crate) struct RunReader {
-    bytes: Bytes,
+pub(crate) struct RunReader<B = Bytes> {
+    bytes: B,
     restarts: OffsetTable,
     kind: Option<Kind>,
     qualifier: Range<usize>,
@@ -189,9 +190,19 @@ impl RunReader {
         timestamp: 0,
         value: 0..0,
     };
+}
 
+impl<'a> RunReader<&'a [u8]> {
+    /// The entry's qualifier, timestamp and value, which outlast a move to the next.
     #[inline]
-    pub(crate) fn new(bytes: Bytes) -> Decoded<Self> {
+    pub(crate) fn cell(&self) -> (&'a [u8], Timestamp, &'a [u8]) {
+        (&self.bytes[self.qualifier.clone()], self.timestamp, &self.bytes[self.value.clone()])
+    }
+}
+
+impl<B: Deref<Target = [u8]>> RunReader<B> {
+    #[inline]
+    pub(crate) fn new(bytes: B) -> Decoded<Self> {
         let restarts = if Flags::of(&bytes)?.0 & Flags::RESTARTS == 0 {
             OffsetTable { start: bytes.len(), len: 0 }
         } else {
@@ -327,8 +338,7 @@ mod tests {
             let mut run = run_of(20, 2).to_vec();
             let at = random.usize(..run.len());
             run[at] = random.u8(..);
-            let read =
-                RunReader::new(run.into()).and_then(|mut reader| reader.skip_while(|_| true));
+            let read = RunReader::new(run).and_then(|mut reader| reader.skip_while(|_| true));
             refusals += usize::from(read.is_err());
         }
         assert!(refusals > 0);

@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use ebla_model::filter::Columns;
+use ebla_model::order::{compare, equal};
 use ebla_model::{GcRule, Timestamp};
 use smallvec::SmallVec;
 
@@ -86,7 +87,7 @@ impl Input {
     #[inline]
     fn check_column(&mut self, column: &[u8]) {
         self.in_column &= match self.entries.kind() {
-            Some(_) => self.entries.qualifier() == column,
+            Some(_) => equal(self.entries.qualifier(), column),
             None => self.chunks.as_ref().is_some_and(|chunks| chunks.kind().is_some()),
         };
     }
@@ -235,18 +236,19 @@ impl CellMerge {
         };
         for input in &mut self.inputs {
             if input.in_column {
-                input.skip_while(|qualifier| *qualifier <= *self.column)?;
+                input.skip_while(|qualifier| compare(qualifier, &self.column).is_le())?;
                 input.in_column = input.entries.kind().is_none();
             }
             if let Some(range) = range {
-                input.skip_while(|qualifier| *qualifier < *range.start)?;
+                input.skip_while(|qualifier| range.starts_after(qualifier))?;
             }
             if let Some(fetch) = input.missing_chunk()? {
                 return Ok(Some(fetch));
             }
         }
         let live = self.inputs.iter().filter(|input| input.entries.kind().is_some());
-        let Some(lowest) = live.map(|input| input.entries.qualifier()).min() else {
+        let Some(lowest) = live.map(|input| input.entries.qualifier()).min_by(|a, b| compare(a, b))
+        else {
             return Ok(Some(Step::End));
         };
         if range.is_some_and(|range| range.ends_by(lowest)) {

@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use ebla_model::filter::{Columns, Want};
+use ebla_model::order::compare;
 use ebla_model::{Cell, KeyRange, Result, Timestamp};
 use smallvec::SmallVec;
 
 use super::cells::{CellMerge, Step};
-use super::rows::{RowMerge, Source};
+use super::rows::{RowMerge, RunPlace, Source};
 use super::selection::Selection;
 use crate::engine::Engine;
 use crate::format::Decoded;
-use crate::format::run::Flags;
+use crate::format::run::{Flags, RunReader};
 use crate::gc::Rules;
 use crate::ids::{Lsn, Stamp};
 use crate::layout::FamilyLayout;
 use crate::sstable::codec::BlockHandle;
 use crate::tablet::view::View;
+
+/// A run up to this size may be visited without a pause.
+const UNBROKEN_BYTES_MAX: usize = 32 << 10;
 
 /// What a visitor asks for after a cell.
 #[derive(Clone, Copy)]
@@ -43,8 +46,7 @@ pub(crate) enum Visit {
 
 struct FoundRun {
     family: usize,
-    source: usize,
-    bytes: Bytes,
+    place: RunPlace,
 }
 
 pub(crate) struct Reader {
@@ -84,9 +86,9 @@ impl Reader {
         }
     }
 
-    /// Goes to just before the first row of `range`.
-    pub(crate) fn seek(&mut self, range: KeyRange) {
-        self.rows.seek(range);
+    /// Goes to just before the first row of `range`. `is_unlimited` says that all will be read.
+    pub(crate) fn seek(&mut self, range: KeyRange, is_unlimited: bool) {
+        self.rows.seek(range, is_unlimited);
     }
 
     /// Moves to the next row, which may turn out to have no live cell.
@@ -97,10 +99,13 @@ impl Reader {
             return Ok(false);
         }
         let (layout, selection, runs) = (&self.view.layout, &self.selection, &mut self.runs);
-        let latest = self.rows.runs(
-            |id| layout.position_of_id(id).filter(|&family| selection.columns(family).is_some()),
-            |family, source, bytes| runs.push(FoundRun { family, source, bytes }),
-        )?;
+        let latest = self.rows.runs(|id, place| {
+            if let Some(family) =
+                layout.position_of_id(id).filter(|&family| selection.columns(family).is_some())
+            {
+                runs.push(FoundRun { family, place });
+            }
+        })?;
         if !runs.is_sorted_by_key(|run| run.family) {
             runs.sort_by_key(|run| run.family);
         }
@@ -150,13 +155,14 @@ impl Reader {
 
     /// The current family's run, if it has only one and a merge would change nothing in it.
     #[inline]
-    pub(crate) fn settled_run(&self) -> Decoded<Option<&Bytes>> {
+    pub(crate) fn settled_run(&self) -> Decoded<Option<&[u8]>> {
         let [run] = &self.runs[self.family_runs.clone()] else { return Ok(None) };
-        let flags = Flags::of(&run.bytes)?;
+        let bytes = self.rows.run(&run.place).1;
+        let flags = Flags::of(bytes)?;
         let is_settled = !flags.has_deletes()
             && !flags.has_chunks()
-            && self.rules().spare_all(self.rows.schema_of(run.source), flags.has_versions());
-        Ok(is_settled.then_some(&run.bytes))
+            && self.rules().spare_all(self.rows.schema_of(run.place.source), flags.has_versions());
+        Ok(is_settled.then_some(bytes))
     }
 
     /// Starts merging the current family's runs.
@@ -165,7 +171,8 @@ impl Reader {
         self.cells.clear();
         self.is_merging = true;
         self.runs[self.family_runs.clone()].iter().try_for_each(|run| {
-            self.cells.add(run.source, self.rows.schema_of(run.source), run.bytes.clone())
+            let ((buffer, bytes), source) = (self.rows.run(&run.place), run.place.source);
+            self.cells.add(source, self.rows.schema_of(source), buffer.slice_ref(bytes))
         })
     }
 
@@ -200,6 +207,15 @@ impl Reader {
                 if !self.next_family() {
                     return Ok(Visit::Complete);
                 }
+                if let Some(run) = self.settled_run()?.filter(|run| run.len() <= UNBROKEN_BYTES_MAX)
+                {
+                    match self.visit_run(run, &mut visitor)? {
+                        Flow { want: Want::NextRow, .. } => self.family_runs.end = self.runs.len(),
+                        Flow { pause: true, .. } => return Ok(Visit::Paused),
+                        Flow { .. } => {}
+                    }
+                    continue;
+                }
                 self.begin_merge()?;
             }
             match self.visit_family(&mut visitor)? {
@@ -208,6 +224,43 @@ impl Reader {
                 Step::End => self.is_merging = false,
             }
         }
+    }
+
+    /// Visits a run that needs no merge, which most do not, and returns what the visitor last
+    /// asked for. A pause is put off to the run's end.
+    #[inline]
+    fn visit_run(
+        &self,
+        run: &[u8],
+        visitor: &mut impl FnMut(&[u8], usize, Cell<'_>) -> Flow,
+    ) -> Decoded<Flow> {
+        let position = self.runs[self.family_runs.start].family;
+        let (key, family) = (self.rows.key(), self.family().name.as_str());
+        let mut ranges = match self.selection.columns(position) {
+            Some(Columns::Ranges(ranges)) => Some(&ranges[..]),
+            _ => None,
+        };
+        let (mut entries, mut flow) = (RunReader::new(run)?, Flow::from(Want::NextCell));
+        while entries.kind().is_some() && flow.want < Want::NextFamily {
+            let (qualifier, timestamp, value) = entries.cell();
+            if let Some(ranges) = &mut ranges {
+                let Some(range) = ranges.first() else { break };
+                if range.starts_after(qualifier) {
+                    entries.skip_while(|qualifier| range.starts_after(qualifier))?;
+                    continue;
+                } else if range.ends_by(qualifier) {
+                    *ranges = &ranges[1..];
+                    continue;
+                }
+            }
+            flow =
+                visitor(key, position, Cell { family, qualifier, timestamp, value, label: None });
+            entries.advance()?;
+            if flow.want == Want::NextColumn {
+                entries.skip_while(|next| compare(next, qualifier).is_le())?;
+            }
+        }
+        Ok(flow)
     }
 
     /// Visits cells until the family ends, a block is missing or the visitor pauses, and returns

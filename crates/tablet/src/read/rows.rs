@@ -1,6 +1,9 @@
 //! Merges a tablet's layers by row key.
 
+use std::ops::Range;
+
 use bytes::Bytes;
+use ebla_model::order::{compare, equal};
 use ebla_model::{KeyRange, Result};
 use smallvec::SmallVec;
 
@@ -20,6 +23,8 @@ pub(crate) struct Sweep {
     pub(crate) only_key: Option<KeyHash>,
     /// How many layers are being read at once.
     pub(crate) breadth: usize,
+    /// Whether the reader means to go on to the range's end.
+    pub(crate) is_unlimited: bool,
 }
 
 /// One layer, and the schema version that it was written under.
@@ -53,6 +58,13 @@ impl Cursor {
     }
 }
 
+/// Where a run of the current row is. Naming it so takes no reference count.
+pub(crate) struct RunPlace {
+    pub(crate) source: usize,
+    /// Its bytes in a section's block, or from its number in a memtable's row.
+    span: Range<usize>,
+}
+
 type SourceList = SmallVec<[u32; 8]>;
 
 pub(crate) struct RowMerge {
@@ -67,15 +79,20 @@ pub(crate) struct RowMerge {
 
 impl RowMerge {
     pub(crate) fn new(sources: Vec<Source>, reversed: bool) -> Self {
-        let sweep =
-            Sweep { range: KeyRange::ALL, reversed, only_key: None, breadth: sources.len() };
+        let sweep = Sweep {
+            range: KeyRange::ALL,
+            reversed,
+            only_key: None,
+            breadth: sources.len(),
+            is_unlimited: false,
+        };
         Self { sources, sweep, current: SourceList::new(), waiting: SourceList::new() }
     }
 
     /// Goes to just before the first row of `range`. Blocks are loaded only once their turn comes.
-    pub(crate) fn seek(&mut self, range: KeyRange) {
+    pub(crate) fn seek(&mut self, range: KeyRange, is_unlimited: bool) {
         self.sweep.only_key = range.as_single().map(KeyHash::of);
-        self.sweep.range = range;
+        (self.sweep.range, self.sweep.is_unlimited) = (range, is_unlimited);
         self.current.clear();
         self.waiting.clear();
         for index in 0..self.sources.len() {
@@ -83,7 +100,9 @@ impl RowMerge {
                 Cursor::Memtable(cursor) => cursor.seek(&self.sweep),
                 Cursor::Section(cursor) => cursor.seek(&self.sweep),
             }
-            self.enqueue(index as u32);
+            if self.sweep.only_key.is_none() {
+                self.enqueue(index as u32);
+            }
         }
     }
 
@@ -101,7 +120,7 @@ impl RowMerge {
         else {
             return false;
         };
-        let order = if self.sweep.reversed { b.cmp(a) } else { a.cmp(b) };
+        let order = if self.sweep.reversed { compare(b, a) } else { compare(a, b) };
         order.is_lt() || (order.is_eq() && matches!(first, Position::Near(_)))
     }
 
@@ -122,8 +141,8 @@ impl RowMerge {
 
     /// Moves to the next row that any layer mentions, and says whether there is one.
     pub(crate) async fn advance(&mut self, engine: &Engine) -> Result<bool> {
-        if self.sweep.only_key.is_some() && !self.current.is_empty() {
-            return Ok(false);
+        if self.sweep.only_key.is_some() {
+            return Ok(self.current.is_empty() && self.find_only_key(engine).await?);
         }
         while let Some(source) = self.current.pop() {
             match &mut self.sources[source as usize].cursor {
@@ -143,12 +162,29 @@ impl RowMerge {
             }
         }
         while let Some(&source) = self.waiting.last()
-            && matches!(self.position(source), Position::At(key) if key == self.key())
+            && matches!(self.position(source), Position::At(key) if equal(key, self.key()))
         {
             self.current.extend(self.waiting.pop());
         }
-        self.current.sort_unstable();
+        if self.current.len() > 1 {
+            self.current.sort_unstable();
+        }
         Ok(true)
+    }
+
+    /// With one key there are no turns to take: each source has it or not.
+    async fn find_only_key(&mut self, engine: &Engine) -> Result<bool> {
+        for (source, index) in self.sources.iter_mut().zip(0..) {
+            if let Cursor::Section(cursor) = &mut source.cursor
+                && cursor.needs_block()
+            {
+                cursor.load(engine, &self.sweep).await?;
+            }
+            if let Position::At(_) = source.cursor.position(&self.sweep) {
+                self.current.push(index);
+            }
+        }
+        Ok(!self.current.is_empty())
     }
 
     /// The current row's key.
@@ -165,23 +201,34 @@ impl RowMerge {
         self.sources[source].schema
     }
 
-    /// Gives `take` each run of the current row that `place` finds a place for, with its source,
-    /// oldest first. Returns the latest write to the row that may not be durable yet.
+    /// Calls `take` with each run of the current row, oldest first. Returns the latest write to the
+    /// row that may not be durable yet.
     #[inline]
-    pub(crate) fn runs<P>(
-        &self,
-        place: impl Fn(FamilyId) -> Option<P>,
-        mut take: impl FnMut(P, usize, Bytes),
-    ) -> Decoded<Lsn> {
+    pub(crate) fn runs(&self, mut take: impl FnMut(FamilyId, RunPlace)) -> Decoded<Lsn> {
         let mut latest = Lsn::default();
         for source in self.current.iter().map(|&source| source as usize) {
-            let take = |place, run| take(place, source, run);
+            let mut take = |family, span| take(family, RunPlace { source, span });
             match &self.sources[source].cursor {
-                Cursor::Memtable(cursor) => latest = latest.max(cursor.runs(&place, take)),
-                Cursor::Section(cursor) => cursor.runs(&place, take)?,
+                Cursor::Memtable(cursor) => {
+                    latest = latest.max(cursor.runs(|family, number| take(family, number..number)))
+                }
+                Cursor::Section(cursor) => cursor.runs(take)?,
             }
         }
         Ok(latest)
+    }
+
+    /// The buffer that holds a run of the current row, and the run.
+    #[inline]
+    pub(crate) fn run(&self, place: &RunPlace) -> (&Bytes, &[u8]) {
+        match &self.sources[place.source].cursor {
+            Cursor::Memtable(cursor) => {
+                (cursor.run(place.span.start), cursor.run(place.span.start))
+            }
+            Cursor::Section(cursor) => {
+                (cursor.block_bytes(), &cursor.block_bytes()[place.span.clone()])
+            }
+        }
     }
 
     /// Loads a chunk that a run of the current row points to.

@@ -28,6 +28,8 @@ const WORK_PER_SEEK: u64 = 16;
 const LEG_AGE_MAX: Duration = Duration::from_secs(1);
 /// Fewer empty rows than this are cheaper to step over than to remember.
 const GAP_ROWS_MIN: u64 = 16;
+/// A limit past this will not end a scan soon enough to make reading ahead wasteful.
+const LIMIT_TOO_FAR: u64 = 100_000;
 
 /// Where a scan goes on.
 pub enum ScanPosition<'a> {
@@ -295,7 +297,7 @@ impl Scan {
             let origin = if self.reversed { range.end.clone() } else { Some(range.start.clone()) };
             leg.empty_start = origin.map(|origin| (origin, 0));
         }
-        leg.reader.seek(range);
+        leg.reader.seek(range, self.rows_left > LIMIT_TOO_FAR);
         leg.is_in_range = true;
         self.work += WORK_PER_SEEK;
         true
@@ -305,7 +307,7 @@ impl Scan {
     fn leave_range(&mut self, bounds: &KeyRange) {
         let Some(range) = self.ranges.last_mut() else { return };
         match &bounds.end {
-            _ if self.reversed && range.start < bounds.start => {
+            _ if self.reversed && bounds.starts_after(&range.start) => {
                 range.end = Some(bounds.start.clone())
             }
             Some(end) if !self.reversed && !range.ends_by(end) => range.start = end.clone(),

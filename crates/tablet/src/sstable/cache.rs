@@ -14,6 +14,7 @@ use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use super::codec::BlockHandle;
 use super::index::Index;
 use super::section::Section;
+use crate::format::block::Block;
 use crate::ids::FileId;
 
 /// What a cache spends on an entry beyond its contents.
@@ -24,27 +25,41 @@ const SHARDS_MAX: u64 = 16;
 
 type Key = (FileId, u64);
 
+/// A block, checked and decompressed.
+#[derive(Clone)]
+pub(crate) enum Contents {
+    Rows(Arc<Block>),
+    Chunk(Bytes),
+}
+
 #[derive(Clone)]
 struct Memory;
 
-impl Weighter<Key, Bytes> for Memory {
-    fn weight(&self, _: &Key, block: &Bytes) -> u64 {
-        // Allocators round a size up, by an eighth on average.
-        (ENTRY_BYTES + block.len() + block.len() / 8) as u64
+/// Allocators round a size up, by an eighth on average.
+fn weight(bytes: usize) -> u64 {
+    (ENTRY_BYTES + bytes + bytes / 8) as u64
+}
+
+impl Weighter<Key, Contents> for Memory {
+    fn weight(&self, _: &Key, contents: &Contents) -> u64 {
+        weight(match contents {
+            Contents::Rows(block) => block.memory_bytes(),
+            Contents::Chunk(run) => run.len(),
+        })
     }
 }
 
 impl Weighter<Key, Arc<Index>> for Memory {
     fn weight(&self, _: &Key, index: &Arc<Index>) -> u64 {
-        (ENTRY_BYTES + index.memory_bytes() + index.memory_bytes() / 8) as u64
+        weight(index.memory_bytes())
     }
 }
 
 pub(crate) struct Caches {
     budget_bytes: u64,
     indexes: Cache<Key, Arc<Index>, Memory>,
-    resident_blocks: Cache<Key, Bytes, Memory>,
-    blocks: Cache<Key, Bytes, Memory>,
+    resident_blocks: Cache<Key, Contents, Memory>,
+    blocks: Cache<Key, Contents, Memory>,
 }
 
 fn cache<V: Clone>(capacity_bytes: u64) -> Cache<Key, V, Memory>
@@ -94,7 +109,7 @@ impl Caches {
         index
     }
 
-    fn blocks(&self, in_memory: bool) -> &Cache<Key, Bytes, Memory> {
+    fn blocks(&self, in_memory: bool) -> &Cache<Key, Contents, Memory> {
         if in_memory { &self.resident_blocks } else { &self.blocks }
     }
 
@@ -104,7 +119,7 @@ impl Caches {
         section: &Section,
         block: BlockHandle,
         in_memory: bool,
-    ) -> Option<Bytes> {
+    ) -> Option<Contents> {
         self.blocks(in_memory).get(&(section.file, block.offset))
     }
 
@@ -113,9 +128,9 @@ impl Caches {
         section: &Section,
         block: BlockHandle,
         in_memory: bool,
-        bytes: Bytes,
+        contents: Contents,
     ) {
-        self.blocks(in_memory).insert((section.file, block.offset), bytes);
+        self.blocks(in_memory).insert((section.file, block.offset), contents);
         if in_memory {
             self.rebalance();
         }

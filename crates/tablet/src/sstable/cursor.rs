@@ -1,12 +1,14 @@
 //! Walks the rows of a section, either way. Only [`SectionCursor::load`] does I/O.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::Result;
+use ebla_model::order::compare;
 
 use super::codec::BlockHandle;
-use super::fetch::{Fetcher, Purpose};
+use super::fetch::{Fetcher, Purpose, Wanted};
 use super::index::Index;
 use super::section::Section;
 use crate::engine::Engine;
@@ -34,7 +36,7 @@ pub(crate) struct SectionCursor {
     fetcher: Fetcher,
     index: Option<Arc<Index>>,
     /// The loaded block, with its number.
-    block: Option<(usize, Block)>,
+    block: Option<(usize, Arc<Block>)>,
     /// The sweep goes on in this block once the loaded one is used up.
     next_block: Option<usize>,
     state: State,
@@ -43,11 +45,28 @@ pub(crate) struct SectionCursor {
 /// The first key that is in both the sweep and the section, and the first past either.
 #[inline]
 fn limits<'a>(section: &'a Section, sweep: &'a Sweep) -> (&'a [u8], Option<&'a [u8]>) {
-    let ends = [&section.rows.end, &sweep.range.end];
-    (
-        (&section.rows.start).max(&sweep.range.start),
-        ends.into_iter().flatten().min().map(|end| &end[..]),
-    )
+    let (start, end) = section.rows.shared_bounds(&sweep.range);
+    (start, end.map(|end| &end[..]))
+}
+
+/// The rows of block `number` that lie within the limits, and the block that the sweep needs next.
+fn rows_of(
+    block: &Block,
+    number: usize,
+    index: &Index,
+    (start, end): (&[u8], Option<&[u8]>),
+    reversed: bool,
+) -> Decoded<(Range<usize>, Option<usize>)> {
+    let begins_earlier = compare(index.key(number)?, start).is_gt();
+    let ends_later = number + 1 < index.len()
+        && end.map_or(Ok(true), |end| Ok(compare(index.key(number + 1)?, end).is_lt()))?;
+    let first = if begins_earlier { 0 } else { block.count_below(start)? };
+    let past = end.filter(|_| !ends_later).map_or(Ok(block.len()), |end| block.count_below(end))?;
+    let next = match reversed {
+        false => ends_later.then_some(number + 1),
+        true => number.checked_sub(1).filter(|_| begins_earlier),
+    };
+    Ok((first..past, next))
 }
 
 impl SectionCursor {
@@ -84,46 +103,39 @@ impl SectionCursor {
 
     /// Loads the block that the cursor needs. It may then need another.
     pub(crate) async fn load(&mut self, engine: &Engine, sweep: &Sweep) -> Result<()> {
+        let section = &*self.section;
         let index = match &self.index {
             Some(index) => index,
-            None => self.index.insert(Index::of(&self.section, engine).await?),
+            None => self.index.insert(Index::of(section, engine).await?),
         };
-        if sweep.only_key.is_some_and(|key| !index.may_contain(key)) {
-            self.state = State::Done;
-            return Ok(());
-        }
-        let (start, end) = limits(&self.section, sweep);
-        let number = match self.state {
-            State::Before(number) => number,
-            _ if sweep.reversed => index.block_below(end)?,
-            _ => index.block_for(start)?,
+        let number = match (&self.state, sweep.only_key) {
+            (_, Some(key)) if !index.may_contain(key) => {
+                self.state = State::Done;
+                return Ok(());
+            }
+            (_, Some(_)) => index.block_for(&sweep.range.start)?,
+            (State::Before(number), _) => *number,
+            _ if sweep.reversed => index.block_below(limits(section, sweep).1)?,
+            _ => index.block_for(limits(section, sweep).0)?,
         };
         let block = match self.block.take() {
             Some((loaded, block)) if loaded == number => block,
             _ => {
-                let handle = index.handle(number)?;
-                Block::new(self.fetcher.block(engine, &self.section, index, handle, sweep).await?)?
+                self.fetcher
+                    .rows(Wanted { engine, section, index, sweep, block: index.handle(number)? })
+                    .await?
             }
         };
-        let begins_earlier = *index.key(number)? > *start;
-        let goes_on = sweep.only_key.is_none()
-            && number + 1 < index.len()
-            && end.is_none_or(|end| index.key(number + 1).is_ok_and(|next| next < end));
-        let first = if begins_earlier { 0 } else { block.partition_point(|key| key < start)? };
-        let past = match end {
-            _ if sweep.only_key.is_some() => {
-                first + usize::from(first < block.len() && block.key(first)? == start)
-            }
-            Some(end) if !goes_on => block.partition_point(|key| key < end)?,
-            _ => block.len(),
-        };
-        self.next_block = match sweep.reversed {
-            false => goes_on.then_some(number + 1),
-            true => number.checked_sub(1).filter(|_| begins_earlier),
+        let rows;
+        (rows, self.next_block) = match sweep.only_key {
+            Some(_) => (block.search(&sweep.range.start)?.map_or(0..0, |row| row..row + 1), None),
+            None => rows_of(&block, number, index, limits(section, sweep), sweep.reversed)?,
         };
         self.block = Some((number, block));
-        let row = if sweep.reversed { past.wrapping_sub(1) } else { first };
-        Ok(self.move_to(row, past.saturating_sub(first))?)
+        Ok(self.move_to(
+            if sweep.reversed { rows.end.wrapping_sub(1) } else { rows.start },
+            rows.len(),
+        )?)
     }
 
     /// Moves to `row` as the first of `rows`, or past the block if there are none.
@@ -144,22 +156,19 @@ impl SectionCursor {
         self.move_to(if sweep.reversed { row.wrapping_sub(1) } else { row + 1 }, rows_left)
     }
 
-    /// Gives `take` the current row's runs that `place` finds a place for.
+    /// Calls `take` with each family of the current row, and where its run lies in the block.
     #[inline]
-    pub(crate) fn runs<P>(
-        &self,
-        place: impl Fn(FamilyId) -> Option<P>,
-        mut take: impl FnMut(P, Bytes),
-    ) -> Decoded<()> {
-        let (State::At { entry, .. }, Some((_, block))) = (&self.state, &self.block) else {
-            return Ok(());
-        };
-        row::for_each_run(&block.bytes, entry.body.clone(), |family, run| {
-            if let Some(place) = place(family) {
-                take(place, block.bytes.slice(run));
-            }
+    pub(crate) fn runs(&self, mut take: impl FnMut(FamilyId, Range<usize>)) -> Decoded<()> {
+        let State::At { entry, .. } = &self.state else { return Ok(()) };
+        row::for_each_run(self.block_bytes(), entry.body.clone(), |family, run| {
+            take(family, run);
             Ok(())
         })
+    }
+
+    #[inline]
+    pub(crate) fn block_bytes(&self) -> &Bytes {
+        &self.block.as_ref().expect("a cursor at a row has its block").1.bytes
     }
 
     pub(crate) async fn chunk(
@@ -168,7 +177,7 @@ impl SectionCursor {
         block: BlockHandle,
         sweep: &Sweep,
     ) -> Result<Bytes> {
-        let index = self.index.as_ref().ok_or(Malformed)?;
-        self.fetcher.block(engine, &self.section, index, block, sweep).await
+        let (section, index) = (&*self.section, self.index.as_ref().ok_or(Malformed)?);
+        self.fetcher.chunk(Wanted { engine, section, index, sweep, block }).await
     }
 }

@@ -1,24 +1,29 @@
 //! Gets one reader's blocks of one section: from the cache, alone, or many at a time.
 //!
-//! A reader that keeps going is a long scan. Its blocks are read ahead in large pieces, and stay out
-//! of the cache unless scans keep coming back and there is room, so they never evict the hot set.
+//! The blocks of a long scan are read ahead in large pieces. They stay out of the cache unless scans
+//! keep coming back and there is room, so they never evict the hot set.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::Result;
-use ebla_store::Access;
-use tokio::sync::OwnedSemaphorePermit;
+use ebla_store::{Access, STREAMING_BYTES};
 
+use super::cache::Contents;
 use super::codec::{BlockHandle, Unpacked, unpack};
 use super::index::Index;
+use super::read_ahead::ReadAhead;
 use super::section::Section;
 use crate::engine::Engine;
+use crate::format::block::Block;
+use crate::format::{Decoded, Malformed};
 use crate::read::rows::Sweep;
 
-/// A sweep that has read this much of a section is a long scan.
+/// A sweep that has read this much of a section, or is bound to read twice that, is a long scan.
 const LONG_SCAN_BYTES: u64 = 128 << 10;
-const WINDOW_BYTES_MAX: u64 = 1 << 20;
 /// What the windows of one reader come to, however many sections it reads.
-const READER_BYTES_MAX: u64 = 4 << 20;
+const READER_BYTES_MAX: u64 = 8 << 20;
 
 /// On whose behalf blocks are read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,18 +35,22 @@ pub(crate) enum Purpose {
     Compaction,
 }
 
-/// Stored bytes that were read ahead.
-struct Window {
-    offset: u64,
-    bytes: Bytes,
-    _share: Option<OwnedSemaphorePermit>,
+/// A block that a sweep wants.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) section: &'a Section,
+    pub(crate) index: &'a Index,
+    pub(crate) sweep: &'a Sweep,
+    pub(crate) block: BlockHandle,
 }
 
-impl Window {
-    fn get(&self, block: BlockHandle) -> Option<Bytes> {
-        let start = usize::try_from(block.offset.checked_sub(self.offset)?).ok()?;
-        let end = start + block.bytes as usize;
-        (end <= self.bytes.len()).then(|| self.bytes.slice(start..end))
+impl Wanted<'_> {
+    /// The part of the file that the whole sweep may need.
+    fn extent(&self) -> Decoded<Range<u64>> {
+        let blocks = self.index.blocks_in(&self.section.rows.intersection(&self.sweep.range))?;
+        Ok(self.index.start_of(self.section, *blocks.start())?
+            ..self.index.handle(*blocks.end())?.end())
     }
 }
 
@@ -49,12 +58,12 @@ pub(crate) struct Fetcher {
     purpose: Purpose,
     swept_bytes: u64,
     last: BlockHandle,
-    window: Option<Box<Window>>,
+    read_ahead: Option<Box<ReadAhead>>,
 }
 
 impl Fetcher {
     pub(crate) fn new(purpose: Purpose) -> Self {
-        Self { purpose, swept_bytes: 0, last: BlockHandle::default(), window: None }
+        Self { purpose, swept_bytes: 0, last: BlockHandle::default(), read_ahead: None }
     }
 
     /// A new sweep begins.
@@ -64,109 +73,155 @@ impl Fetcher {
     }
 
     #[inline]
-    pub(crate) async fn block(
-        &mut self,
-        engine: &Engine,
-        section: &Section,
-        index: &Index,
-        block: BlockHandle,
-        sweep: &Sweep,
-    ) -> Result<Bytes> {
-        let cached = match self.purpose {
-            Purpose::Request { in_memory } => engine.caches.block(section, block, in_memory),
-            Purpose::Compaction => None,
+    pub(crate) async fn rows(&mut self, wanted: Wanted<'_>) -> Result<Arc<Block>> {
+        let decode = |bytes, is_kept| {
+            let block = Block::new(bytes)?;
+            Ok(Contents::Rows(Arc::new(if is_kept { block.guided()? } else { block })))
         };
-        let bytes = match cached {
-            Some(bytes) => bytes,
-            None => Box::pin(self.read(engine, section, index, block, sweep)).await?,
-        };
-        self.swept_bytes += u64::from(block.bytes);
-        self.last = block;
-        Ok(bytes)
+        match self.contents(wanted, decode).await? {
+            Contents::Rows(block) => Ok(block),
+            Contents::Chunk(_) => Err(Malformed.into()),
+        }
     }
 
-    async fn read(
-        &mut self,
-        engine: &Engine,
-        section: &Section,
-        index: &Index,
-        block: BlockHandle,
-        sweep: &Sweep,
-    ) -> Result<Bytes> {
-        let is_long = self.purpose == Purpose::Compaction || self.swept_bytes >= LONG_SCAN_BYTES;
-        let mut ahead = self.window.as_ref().and_then(|window| window.get(block));
-        if ahead.is_none() && is_long {
-            self.read_ahead(engine, section, block, sweep).await?;
-            ahead = self.window.as_ref().and_then(|window| window.get(block));
+    pub(crate) async fn chunk(&mut self, wanted: Wanted<'_>) -> Result<Bytes> {
+        match self.contents(wanted, |run, _| Ok(Contents::Chunk(run))).await? {
+            Contents::Chunk(run) => Ok(run),
+            Contents::Rows(_) => Err(Malformed.into()),
         }
-        let is_shared = ahead.is_some();
-        let stored = match ahead {
-            Some(stored) => stored,
-            None => {
-                let span = block.offset..block.end();
-                engine.objects.read_span(section.table.name(), span, Access::Random).await?
-            }
-        };
-        let unpacked = unpack(stored, &section.table, block.offset, index.dictionary.as_ref())?;
+    }
 
-        let Purpose::Request { in_memory } = self.purpose else { return Ok(unpacked.into_bytes()) };
-        let is_worth_keeping = in_memory
+    /// `decode` is told whether its result will be cached.
+    #[inline]
+    async fn contents(
+        &mut self,
+        wanted: Wanted<'_>,
+        decode: fn(Bytes, bool) -> Decoded<Contents>,
+    ) -> Result<Contents> {
+        let cached = match self.purpose {
+            Purpose::Request { in_memory } => {
+                wanted.engine.caches.block(wanted.section, wanted.block, in_memory)
+            }
+            Purpose::Compaction => None,
+        };
+        let contents = match cached {
+            Some(contents) => contents,
+            None => match self.read_ahead_for(wanted.block) {
+                Some(stored) => self.accept(wanted, stored, true, decode)?,
+                None => {
+                    let (stored, is_long) = Box::pin(self.read(wanted)).await?;
+                    self.accept(wanted, stored, is_long, decode)?
+                }
+            },
+        };
+        self.swept_bytes += u64::from(wanted.block.bytes);
+        self.last = wanted.block;
+        Ok(contents)
+    }
+
+    fn read_ahead_for(&self, block: BlockHandle) -> Option<Bytes> {
+        self.read_ahead.as_ref()?.get(block)
+    }
+
+    /// Checks and decodes a stored block, and caches it if that is likely to pay.
+    fn accept(
+        &self,
+        Wanted { engine, section, index, sweep, block }: Wanted<'_>,
+        stored: Bytes,
+        is_long: bool,
+        decode: fn(Bytes, bool) -> Decoded<Contents>,
+    ) -> Result<Contents> {
+        let unpacked = unpack(stored, &section.table, block.offset, index.dictionary.as_ref())?;
+        let Purpose::Request { in_memory } = self.purpose else {
+            return Ok(decode(unpacked.into_bytes(), false)?);
+        };
+        let is_kept = in_memory
             || !is_long
             || sweep.only_key.is_some()
             || (section.note_scanned(block) && engine.caches.has_room());
         let bytes = match unpacked {
-            Unpacked::InPlace(bytes) if is_worth_keeping && is_shared => {
-                Bytes::copy_from_slice(&bytes)
-            }
+            // A slice would keep its whole window in the cache.
+            Unpacked::InPlace(bytes) if is_kept && is_long => Bytes::copy_from_slice(&bytes),
             unpacked => unpacked.into_bytes(),
         };
-        if is_worth_keeping {
-            engine.caches.keep_block(section, block, in_memory, bytes.clone());
+        let contents = decode(bytes, is_kept)?;
+        if is_kept {
+            engine.caches.keep_block(section, block, in_memory, contents.clone());
         }
-        Ok(bytes)
+        Ok(contents)
     }
 
-    /// Reads a window around `block`, if the memory can be spared. The window grows with the
-    /// sweep, so one that ends early wastes little.
-    async fn read_ahead(
-        &mut self,
-        engine: &Engine,
-        section: &Section,
-        block: BlockHandle,
-        sweep: &Sweep,
-    ) -> Result<()> {
-        self.window = None;
-        let size_max = (READER_BYTES_MAX / sweep.breadth.max(1) as u64).min(WINDOW_BYTES_MAX);
-        let size = match self.purpose {
-            Purpose::Request { .. } => self.swept_bytes.min(size_max),
-            Purpose::Compaction => size_max,
+    /// Reads a stored block, and says whether the sweep is a long scan.
+    async fn read(&mut self, wanted: Wanted<'_>) -> Result<(Bytes, bool)> {
+        let Wanted { engine, section, sweep, block, .. } = wanted;
+        let mut is_long =
+            self.purpose == Purpose::Compaction || self.swept_bytes >= LONG_SCAN_BYTES;
+        if is_long || (sweep.is_unlimited && sweep.only_key.is_none()) {
+            let extent = wanted.extent()?;
+            is_long |= extent.end.saturating_sub(extent.start) >= 2 * LONG_SCAN_BYTES;
+            if is_long {
+                self.read_window(wanted, extent).await?;
+            }
+        }
+        let stored = match self.read_ahead_for(block) {
+            Some(stored) => stored,
+            None => {
+                engine
+                    .objects
+                    .read_span(section.table.name(), block.offset..block.end(), Access::Random)
+                    .await?
+            }
         };
+        Ok((stored, is_long))
+    }
+
+    /// Reads a window of `extent` around the wanted block, and starts on the one after it. For a
+    /// sweep that may end early, windows grow with what it has read, so that little is wasted.
+    async fn read_window(&mut self, wanted: Wanted<'_>, extent: Range<u64>) -> Result<()> {
+        let Wanted { engine, section, sweep, block, .. } = wanted;
+        let size = (READER_BYTES_MAX / 2 / sweep.breadth.max(1) as u64).min(STREAMING_BYTES as u64);
+        let size = if sweep.is_unlimited { size } else { size.min(self.swept_bytes) };
         if u64::from(block.bytes) > size {
             return Ok(());
         }
-        let share = match self.purpose {
-            Purpose::Compaction => None,
-            Purpose::Request { .. } => {
-                match engine.read_ahead.clone().try_acquire_many_owned(size as u32) {
-                    Ok(share) => Some(share),
-                    Err(_) => return Ok(()),
-                }
-            }
-        };
         // A row's chunks lie before its block, so they are wanted after it and read forwards.
         let follows = |earlier: BlockHandle, later: BlockHandle| {
             earlier.end() <= later.offset && later.end() - earlier.end() <= size
         };
         let start = match sweep.reversed {
+            false if self.swept_bytes == 0 && block.end().saturating_sub(extent.start) <= size => {
+                extent.start
+            }
             false if follows(self.last, block) => self.last.end(),
+            true if self.swept_bytes == 0 => block.end().saturating_sub(size),
             true if follows(block, self.last) => self.last.offset.saturating_sub(size),
             _ => block.offset,
         };
-        let start = start.max(section.start).min(block.offset);
-        let end = (start + size).min(section.index.offset).max(block.end());
-        let bytes =
-            engine.objects.read_span(section.table.name(), start..end, Access::Streaming).await?;
-        self.window = Some(Box::new(Window { offset: start, bytes, _share: share }));
+        let start = start.max(extent.start).min(block.offset);
+        let span = start..(start + size).min(extent.end).max(block.end());
+
+        let is_budgeted = self.purpose != Purpose::Compaction;
+        let read_ahead = self
+            .read_ahead
+            .get_or_insert_with(|| Box::new(ReadAhead::new(section.table.clone(), is_budgeted)));
+        let Some(loaded) = read_ahead.load(engine, span, block).await? else { return Ok(()) };
+        // The windows overlap, so that the block that straddles them is whole in the second.
+        let overlap = u64::from(block.bytes).max(self.last.bytes.into()) / 4 * 5;
+        let next = match sweep.reversed {
+            false => {
+                loaded.end.saturating_sub(overlap)
+                    ..(loaded.end.saturating_sub(overlap) + size).min(extent.end)
+            }
+            true => {
+                (loaded.start + overlap).saturating_sub(size).max(extent.start)
+                    ..loaded.start + overlap
+            }
+        };
+        let has_more =
+            if sweep.reversed { loaded.start > extent.start } else { loaded.end < extent.end };
+        if has_more && sweep.is_unlimited && overlap < size / 4 && next.end <= extent.end {
+            read_ahead.prefetch(engine, next);
+        }
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! A section's last block: its Bloom filter, its dictionary, and where each block of rows lies.
 //!
 //! A block's key in the index is the shortest that sorts after the block before it and not after
-//! its own first row.
+//! its own first row. The first block's is its first row.
 
 use std::sync::Arc;
 
@@ -52,13 +52,14 @@ impl Index {
         let mut decoder = Decoder::new(&bytes, 0);
         check_format(file.name(), decoder.u32()?)?;
         let (bloom, dictionary) = (decoder.bytes()?, decoder.bytes()?);
-        let memory_bytes = size_of::<Self>() + bytes.len();
+        let other_bytes = size_of::<Self>() + decoder.position;
         let dictionary = match &bytes[dictionary] {
             [] => None,
             slices => Some(DecoderDictionary::try_copy(slices).map_err(|_| Malformed)?),
         };
         // Copies, so that the cache holds neither a second dictionary nor the read's padding.
-        let blocks = Block::new(Bytes::copy_from_slice(&bytes[decoder.position..]))?;
+        let blocks = Block::new(Bytes::copy_from_slice(&bytes[decoder.position..]))?.guided()?;
+        let memory_bytes = other_bytes + blocks.memory_bytes();
         Ok(Arc::new(Self {
             bloom: Bytes::copy_from_slice(&bytes[bloom]),
             dictionary,
@@ -95,12 +96,12 @@ impl Index {
     /// The only block that can hold `key`.
     #[inline]
     pub(crate) fn block_for(&self, key: &[u8]) -> Decoded<usize> {
-        Ok(self.blocks.partition_point(|start| start <= key)?.saturating_sub(1))
+        Ok(self.blocks.search(key)?.unwrap_or_else(|above| above.saturating_sub(1)))
     }
 
     /// The last block that can hold a row below `end`.
     pub(crate) fn block_below(&self, end: Option<&[u8]>) -> Decoded<usize> {
-        let below = self.blocks.partition_point(|start| end.is_none_or(|end| start < end))?;
+        let below = end.map_or(Ok(self.len()), |end| self.blocks.count_below(end))?;
         Ok(below.saturating_sub(1))
     }
 
@@ -109,10 +110,14 @@ impl Index {
         Ok(self.block_for(&rows.start)?..=self.block_below(rows.end.as_deref())?)
     }
 
-    /// The stored size of a block together with its rows' chunks, which lie just before it.
+    /// Where the chunks of a block's rows begin. They lie just before it.
+    pub(crate) fn start_of(&self, section: &SectionInfo, block: usize) -> Decoded<u64> {
+        Ok(if block == 0 { section.start } else { self.handle(block - 1)?.end() })
+    }
+
+    /// The stored size of a block together with those chunks.
     pub(crate) fn bytes_of(&self, section: &SectionInfo, block: usize) -> Decoded<u64> {
-        let start = if block == 0 { section.start } else { self.handle(block - 1)?.end() };
-        self.handle(block)?.end().checked_sub(start).ok_or(Malformed)
+        self.handle(block)?.end().checked_sub(self.start_of(section, block)?).ok_or(Malformed)
     }
 
     pub(crate) fn bytes_in(&self, section: &SectionInfo, rows: &KeyRange) -> Decoded<u64> {

@@ -12,7 +12,7 @@ use super::file::SsTable;
 use super::index::Index;
 use super::section::{Expiry, SectionInfo};
 use crate::engine::Engine;
-use crate::format::block::BlockBuilder;
+use crate::format::block::{BlockBuilder, shared_prefix_len};
 use crate::format::bloom::{self, KeyHash};
 use crate::format::row;
 use crate::format::run::{Kind, RunWriter};
@@ -169,9 +169,9 @@ impl SectionWriter {
     fn begin_row(&mut self, key: &[u8]) {
         if self.info.row_count == 0 {
             self.info.rows.start = key.to_vec().into();
+            self.block_key.extend_from_slice(key);
         } else if self.block.is_empty() {
-            let shared = key.iter().zip(&self.last_key).take_while(|(a, b)| a == b).count();
-            self.block_key.extend_from_slice(&key[..=shared]);
+            self.block_key.extend_from_slice(&key[..=shared_prefix_len(key, &self.last_key)]);
         }
         self.block.start_entry(key);
         self.last_key.clear();

@@ -1,9 +1,10 @@
 //! Turns a list of edits to one row, in which order matters, into runs, in which it does not.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 
 use ebla_model::limits::MUTATIONS_MAX;
+use ebla_model::order::compare;
 use ebla_model::{Error, FamilyAccess, Result, TimeRange, Timestamp};
 use smallvec::SmallVec;
 
@@ -34,7 +35,7 @@ struct Entry<'a> {
     qualifier: Option<&'a [u8]>,
     change: Change<'a>,
     /// Its place in the list.
-    order: usize,
+    index: usize,
 }
 
 enum Change<'a> {
@@ -42,14 +43,24 @@ enum Change<'a> {
     Set(Timestamp, Value<'a>),
 }
 
-impl<'a> Entry<'a> {
+impl Entry<'_> {
     #[inline]
-    fn place(&self) -> (usize, Option<&'a [u8]>, Option<Reverse<Timestamp>>) {
-        let version = match self.change {
+    fn version(&self) -> Option<Timestamp> {
+        match self.change {
             Change::Delete(_) => None,
-            Change::Set(timestamp, _) => Some(Reverse(timestamp)),
+            Change::Set(timestamp, _) => Some(timestamp),
+        }
+    }
+
+    /// The order of a row's runs and their entries.
+    #[inline]
+    fn order(&self, other: &Self) -> Ordering {
+        let by_qualifier = || match (self.qualifier, other.qualifier) {
+            (Some(a), Some(b)) => compare(a, b),
+            (a, b) => a.is_some().cmp(&b.is_some()),
         };
-        (self.family, self.qualifier, version)
+        let by_version = || self.version().map(Reverse).cmp(&other.version().map(Reverse));
+        self.family.cmp(&other.family).then_with(by_qualifier).then_with(by_version)
     }
 }
 
@@ -69,8 +80,8 @@ impl<'a> RowEdits<'a> {
         timestamp: Timestamp,
         value: Value<'a>,
     ) {
-        let (change, order) = (Change::Set(timestamp, value), self.entries.len());
-        self.entries.push(Entry { family, qualifier: Some(qualifier), change, order });
+        let (change, index) = (Change::Set(timestamp, value), self.entries.len());
+        self.entries.push(Entry { family, qualifier: Some(qualifier), change, index });
     }
 
     pub(super) fn delete(&mut self, scope: Scope<'a>, range: TimeRange) {
@@ -97,10 +108,10 @@ impl<'a> RowEdits<'a> {
         if self.entries.is_empty() {
             return Ok(());
         }
-        if !self.entries.is_sorted_by(|a, b| a.place() < b.place()) {
-            self.entries.sort_unstable_by_key(|entry| (entry.place(), Reverse(entry.order)));
+        if !self.entries.is_sorted_by(|a, b| a.order(b).is_lt()) {
+            self.entries.sort_unstable_by(|a, b| a.order(b).then(b.index.cmp(&a.index)));
             self.entries
-                .dedup_by(|later, kept| kept.place().2.is_some() && later.place() == kept.place());
+                .dedup_by(|later, kept| kept.version().is_some() && later.order(kept).is_eq());
         }
         record.put_row(key, |out| {
             for entries in self.entries.chunk_by(|a, b| a.family == b.family) {
@@ -124,8 +135,12 @@ impl<'a> RowEdits<'a> {
         };
         self.entries.reverse();
         self.entries.retain(|entry| {
-            take_deletes_after(&mut later, entry.order + 1);
-            let (family, qualifier, Some(Reverse(timestamp))) = entry.place() else { return true };
+            take_deletes_after(&mut later, entry.index + 1);
+            let (family, qualifier, Some(timestamp)) =
+                (entry.family, entry.qualifier, entry.version())
+            else {
+                return true;
+            };
             let scopes = [
                 Scope::Row,
                 Scope::Family(family),
@@ -140,7 +155,7 @@ impl<'a> RowEdits<'a> {
         for (scope, ranges) in &later {
             let mut add = |family, qualifier| {
                 let entry =
-                    |range| Entry { family, qualifier, change: Change::Delete(range), order: 0 };
+                    |range| Entry { family, qualifier, change: Change::Delete(range), index: 0 };
                 self.entries.extend(ranges.iter().map(entry));
                 if self.entries.len() > entries_max && *scope == Scope::Row {
                     return Err(Error::invalid("too many time ranges in the deletes of one row"));

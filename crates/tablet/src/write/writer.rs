@@ -193,7 +193,7 @@ impl Writer<'_> {
         let (engine, row) = (&self.tablet.engine, KeyRange::single(key));
         let snapshot = self.tablet.snapshot(key).expect("a writer's tablet is in service");
         let mut reader = snapshot.into_reader(selection, &row, false);
-        reader.seek(row);
+        reader.seek(row, false);
         if reader.next_row(engine).await? {
             reader.visit(engine, |_, family, cell| take(family, cell).into()).await?;
         }
