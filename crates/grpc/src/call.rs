@@ -154,7 +154,7 @@ impl Call {
         let not_one = || Error::invalid("a request must be exactly one whole message");
         let mut deframer = Deframer::default();
         let length = loop {
-            match deframer.length()? {
+            match deframer.length().inspect_err(|_| self.refuse_compression())? {
                 Some(length) => break length,
                 None => deframer.push(self.next_frame(&mut body).await?.ok_or_else(not_one)?),
             }
@@ -183,6 +183,13 @@ impl Call {
             }
         }
         Err(not_one())
+    }
+
+    /// gRPC asks a server that refuses a compression to say which ones it takes.
+    fn refuse_compression(&mut self) {
+        if let Some(trailers) = &mut self.trailers {
+            trailers.insert(headers::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
     }
 
     async fn next_frame(&mut self, body: &mut RecvStream) -> Result<Option<Bytes>> {
@@ -283,6 +290,10 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         self.door.budget.release(self.admitted_cost);
+        if self.trailers.is_some() {
+            // The library would cancel the stream, which Node takes for the clean end of a read.
+            self.finish(Err(Error::new(ErrorKind::Unknown, "the server abandoned the call")));
+        }
     }
 }
 

@@ -1,4 +1,7 @@
 //! `ReadRows`. A read holds one batch at a time, and fills the next only once that one is sent.
+//!
+//! A row that fits a message is sent whole, so it may be gathered over several fills. It counts as
+//! unsent meanwhile.
 
 use std::pin::pin;
 use std::time::Instant;
@@ -57,6 +60,7 @@ impl Scan {
                 key.clone_into(&mut reported_key);
             }
             let batch = self.encoder.take();
+            let held = door.budget.count_unsent(self.encoder.memory_bytes());
             if batch.is_empty() {
                 // Nothing else would give way to other tasks, or notice that the client has left.
                 call.wait(pin!(tokio::task::yield_now())).await?;
@@ -66,14 +70,16 @@ impl Scan {
                 // The scan is about to pause, and must not sit on a buffer.
                 sent => drop(sent),
             }
-            if self.fill(door, call, Batch::Later).await? == Progress::Done {
+            let progress = self.fill(door, call, Batch::Later).await?;
+            drop(held);
+            if progress == Progress::Done {
                 return self.finish(call).await;
             }
         }
     }
 
     async fn fill(&mut self, door: &Door, call: &mut Call, batch: Batch) -> Result<Progress> {
-        // Within a row, a read holds memory that a pause would leave uncounted.
+        // Within a row, a read holds memory that only going on can free.
         if !door.budget.has_room_for(batch) && !self.encoder.is_within_row() {
             call.wait(Box::pin(door.budget.room_for(batch))).await?;
         }

@@ -1,6 +1,7 @@
 //! Protocol buffers one field at a time, for messages that are coded without a struct in between.
 //!
-//! Reading borrows from the message and never allocates, and no input makes it panic.
+//! Reading borrows from the message and never allocates, and no input makes it panic. An embedded
+//! message that comes in parts would have to be merged. No encoder writes one, so it is refused.
 
 use std::time::Duration;
 
@@ -8,6 +9,8 @@ use bytes::Bytes;
 use ebla_model::{Error, Result};
 use prost::Message;
 use prost::encoding::{decode_varint, encoded_len_varint};
+
+use crate::unsupported;
 
 const VARINT: u8 = 0;
 const FIXED64: u8 = 1;
@@ -17,6 +20,12 @@ const FIXED32: u8 = 5;
 #[cold]
 pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("malformed message: {cause}"))
+}
+
+/// The refusal of an embedded message that comes in parts.
+#[cold]
+fn in_parts(tag: u32) -> Error {
+    unsupported(format_args!("a message that comes in parts, as field {tag} does"))
 }
 
 /// Decodes a generated message.
@@ -111,9 +120,21 @@ impl<'a> Fields<'a> {
         self.find(tag)?.map_or(Ok(""), Field::text)
     }
 
+    /// The field numbered `tag`, which holds a message.
+    #[inline]
+    pub(crate) fn find_message(mut self, tag: u32) -> Result<Option<Field<'a>>> {
+        let mut found = None;
+        while let Some(field) = self.next()? {
+            if field.tag == tag {
+                field.put_message(&mut found)?;
+            }
+        }
+        Ok(found)
+    }
+
     /// The message numbered `tag`, or an empty one.
     pub(crate) fn message(self, tag: u32) -> Result<Self> {
-        self.find(tag)?.map_or(Ok(Self { rest: &[], ..self }), Field::message)
+        self.find_message(tag)?.map_or(Ok(Self { rest: &[], ..self }), Field::message)
     }
 
     /// Decodes each field numbered `tag`. More than `max` are refused before any is decoded, since
@@ -177,6 +198,15 @@ impl<'a> Field<'a> {
     #[inline(always)]
     pub(crate) fn message(self) -> Result<Fields<'a>> {
         Ok(self.typed(DELIMITED)?.contents)
+    }
+
+    /// Stores this field, which holds a message, in `slot`. It replaces another variant there.
+    #[inline(always)]
+    pub(crate) fn put_message(self, slot: &mut Option<Self>) -> Result<()> {
+        match slot.replace(self) {
+            Some(earlier) if earlier.tag == self.tag => Err(in_parts(self.tag)),
+            _ => Ok(()),
+        }
     }
 
     #[inline(always)]

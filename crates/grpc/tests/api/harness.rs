@@ -249,8 +249,9 @@ pub(crate) struct ReadCell {
 pub(crate) fn merge(replies: Vec<data::ReadRowsResponse>) -> Vec<ReadCell> {
     let (mut cells, mut cell) = (Vec::new(), ReadCell::default());
     let (mut within_row, mut announced_size) = (false, 0);
-    for chunk in replies.into_iter().flat_map(|reply| reply.chunks) {
-        assert_eq!(chunk.row_key.is_empty(), within_row, "the key opens a row, and only that");
+    for (index, chunk) in replies.into_iter().flat_map(|reply| (0..).zip(reply.chunks)) {
+        let opens = index == 0 || !within_row;
+        assert_eq!(!chunk.row_key.is_empty(), opens, "the key opens each row and each message");
         assert!(within_row || chunk.family_name.is_some());
         assert!(chunk.family_name.is_none() || chunk.qualifier.is_some());
         if announced_size > 0 {

@@ -172,8 +172,20 @@ async fn a_wide_row_spans_messages_and_is_committed_once() {
     let cells: Vec<_> = (0..30_000).map(|at| set(format!("f:{at:05}"), 1000, [7; 200])).collect();
     server.write("wide", cells).await.unwrap();
     let replies = server.replies(read_all()).await.unwrap();
-    assert!(replies.len() > 5 && replies.iter().all(|reply| reply.encoded_len() <= 1 << 20));
+    assert!(replies.len() > 2 && replies.iter().all(|reply| reply.encoded_len() <= 4 << 20));
     assert_eq!(merge(replies).len(), 30_000);
+}
+
+#[tokio::test]
+async fn a_row_that_fits_a_message_is_not_cut_where_the_engine_pauses() {
+    let server = Server::with_rows(&["a", "z"]).await;
+    for (key, columns, bytes) in [("b", 3500, 1000), ("c", 50_000, 0), ("d", 1, 4_000_000)] {
+        let cells = (0..columns).map(|at| set(format!("f:{at:05}"), 0, vec![7; bytes]));
+        server.write(key, cells.collect::<Vec<_>>()).await.unwrap();
+    }
+    let replies = server.replies(read_all()).await.unwrap();
+    assert!(replies.iter().all(|reply| reply.chunks.last().unwrap().row_status.is_some()));
+    assert_eq!(merge(replies).len(), 53_503);
 }
 
 #[tokio::test]

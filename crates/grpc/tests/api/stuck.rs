@@ -7,7 +7,10 @@ use ebla_model::*;
 use tokio::sync::watch;
 
 #[derive(Default)]
-pub(crate) struct Stuck(watch::Sender<Calls>);
+pub(crate) struct Stuck {
+    calls: watch::Sender<Calls>,
+    panics: bool,
+}
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Calls {
@@ -20,20 +23,26 @@ struct Waiting<'a>(&'a Stuck);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        self.0.0.send_modify(|calls| calls.dropped += 1);
+        self.0.calls.send_modify(|calls| calls.dropped += 1);
     }
 }
 
 impl Stuck {
+    /// A service whose calls panic instead.
+    pub(crate) fn panicking() -> Self {
+        Self { panics: true, ..Self::default() }
+    }
+
     pub(crate) async fn until(&self, reached: impl FnMut(&Calls) -> bool) -> Calls {
-        *self.0.subscribe().wait_for(reached).await.unwrap()
+        *self.calls.subscribe().wait_for(reached).await.unwrap()
     }
 
     async fn wait<T>(&self, context: &Context) -> T {
-        self.0.send_modify(|calls| {
+        self.calls.send_modify(|calls| {
             calls.started += 1;
             calls.with_deadline += usize::from(context.deadline.is_some());
         });
+        assert!(!self.panics, "this service panics");
         let _waiting = Waiting(self);
         std::future::pending().await
     }

@@ -153,6 +153,38 @@ async fn a_malformed_stream_is_refused_and_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_compressed_request_is_told_what_to_send_instead() {
+    let (_, _door, raw) = stuck(ROOMY).await;
+    let reply = raw.send(Method::MutateRow, None, bytes([1, 0, 0, 0, 0])).await.unwrap();
+    assert_eq!(reply.headers()["grpc-accept-encoding"], "identity");
+}
+
+#[tokio::test]
+async fn a_call_whose_task_dies_is_unknown_rather_than_cancelled() {
+    let door = Listening::start(Arc::new(Stuck::panicking()), ROOMY).await;
+    let request = data::SampleRowKeysRequest { table_name: TABLE.into(), ..default() };
+    let raw = Raw::connect(door.address).await;
+    assert_eq!(
+        code(raw.call::<()>(Method::SampleRowKeys, request.encode_to_vec()).await),
+        Code::Unknown
+    );
+}
+
+#[tokio::test]
+async fn a_scan_that_nobody_reads_holds_up_no_other_call_on_its_connection() {
+    let server = Server::start().await;
+    for row in 0..20 {
+        server.write(&row.to_string(), [set("f:q", 0, vec![0; 100 << 10])]).await.unwrap();
+    }
+    let raw = Raw::connect(server.door.address).await;
+    let _unread =
+        raw.send(Method::ReadRows, None, framed(read_all().encode_to_vec())).await.unwrap();
+    outcome(raw.send(Method::MutateRow, None, write_of(1, 0))).await.unwrap();
+    let replies = raw.call(Method::ReadRows, read_all().encode_to_vec()).await.unwrap();
+    assert_eq!(merge(replies).len(), 21);
+}
+
+#[tokio::test]
 async fn pings_are_never_punished() {
     let (_, door, _) = stuck(ROOMY).await;
     let stream = TcpStream::connect(door.address).await.unwrap();

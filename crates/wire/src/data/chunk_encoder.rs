@@ -1,8 +1,11 @@
 //! Writes rows as framed `ReadRowsResponse` messages, straight into the buffer that is sent.
 //!
-//! A row is committed by a flag on its last chunk, and a sink learns that a cell was the last only
-//! afterwards. So each chunk leaves room in its length for the flag, and while a row is open its
-//! newest chunk is never handed out.
+//! Google's Go client refuses a message that leaves a row open, so only a row that fits no message
+//! is cut. Its Python client takes a row's key from the first chunk of every message, so each
+//! message starts with one, even in the middle of a value.
+//!
+//! An open row's last message is therefore never handed out. That also keeps its newest chunk at
+//! hand, which leaves room in its length for the flag that commits the row.
 
 use std::time::Duration;
 
@@ -13,7 +16,9 @@ use super::MESSAGE_BYTES_MAX;
 use crate::proto::{Put, delimited_size, fill_varint};
 use crate::transport::frame;
 
-/// A longer value is split. With its coordinates, a piece always fits one message.
+/// The longest message that every client accepts. Only a row that needs it gets one so long.
+pub(super) const UNCUT_BYTES_MAX: usize = 4 << 20;
+/// A value that fits no message is split. With its coordinates, a piece always fits one.
 const VALUE_PIECE_BYTES: usize = MESSAGE_BYTES_MAX / 2;
 /// The buffer grows in few steps: most single rows, a few rows, a whole batch.
 const CAPACITIES: [usize; 3] = [2 << 10, 16 << 10, ChunkEncoder::FULL_BYTES + (16 << 10)];
@@ -28,11 +33,15 @@ pub struct ChunkEncoder {
     out: Vec<u8>,
     /// Where the unfinished message starts.
     message: Option<usize>,
+    /// Where the open row starts in that message. Until it does, its key is still to be written.
+    row: Option<usize>,
     /// Where the open row's newest chunk starts, and where its contents do.
-    chunk: Option<(usize, usize)>,
+    chunk: (usize, usize),
+    /// Whether the open row spans messages.
+    is_cut: bool,
     /// The size of what the last [`Self::take`] held back.
     held_bytes: usize,
-    /// The key of a row whose first cell is yet to come.
+    /// The key of the open row, or empty.
     key: Vec<u8>,
     /// The family of the open row's last cell, or empty.
     family: String,
@@ -44,12 +53,17 @@ impl ChunkEncoder {
 
     /// Whether a row has begun and not ended.
     pub fn is_within_row(&self) -> bool {
-        self.chunk.is_some() || !self.key.is_empty()
+        !self.key.is_empty()
     }
 
     /// Whether there is nothing to take.
     pub fn is_empty(&self) -> bool {
         self.out.is_empty()
+    }
+
+    /// The memory in use. After [`Self::take`], it is that of at most one message of an open row.
+    pub fn memory_bytes(&self) -> usize {
+        self.out.capacity()
     }
 
     /// Says, between rows, that the read has passed `key`.
@@ -71,24 +85,40 @@ impl ChunkEncoder {
 
     /// Takes the messages that are ready to send.
     pub fn take(&mut self) -> Vec<u8> {
-        let mut rest = Vec::new();
-        let held = self.chunk.map(|(start, contents)| {
-            frame::open(&mut rest);
-            rest.extend_from_slice(&self.out[start..]);
-            self.out.truncate(start);
-            (frame::PREFIX_BYTES, frame::PREFIX_BYTES + contents - start)
-        });
-        self.close_message();
-        (self.chunk, self.message, self.held_bytes) = (held, held.map(|_| 0), rest.len());
+        let rest = match self.row {
+            None => {
+                self.close_message();
+                Vec::new()
+            }
+            Some(frame::PREFIX_BYTES) => {
+                self.held_bytes = self.out.len();
+                return Vec::new();
+            }
+            Some(row) => {
+                let rest = [&[0; frame::PREFIX_BYTES], &self.out[row..]].concat();
+                self.out.truncate(row);
+                self.close_message();
+                self.move_row(row, 0);
+                rest
+            }
+        };
+        self.held_bytes = rest.len();
         std::mem::replace(&mut self.out, rest)
     }
 
-    /// Goes on in the memory of a batch that has been sent, unless a huge cell has inflated it.
+    /// Goes on in the memory of a batch that has been sent, unless a huge row has inflated it.
     pub fn recycle(&mut self, mut sent: Vec<u8>) {
-        if sent.capacity() <= MESSAGE_BYTES_MAX {
-            sent.clone_from(&self.out);
+        if self.out.is_empty() && sent.capacity() <= MESSAGE_BYTES_MAX {
+            sent.clear();
             self.out = sent;
         }
+    }
+
+    /// Notes that the open row, which started at `row`, now starts the message at `message`.
+    fn move_row(&mut self, row: usize, message: usize) {
+        let moved = |position| position - row + message + frame::PREFIX_BYTES;
+        self.chunk = (moved(self.chunk.0), moved(self.chunk.1));
+        (self.message, self.row) = (Some(message), Some(moved(row)));
     }
 
     fn close_message(&mut self) {
@@ -101,67 +131,75 @@ impl ChunkEncoder {
         }
     }
 
+    #[inline(always)]
+    fn fits_message(&self, bytes: usize) -> bool {
+        let max = if self.is_cut { MESSAGE_BYTES_MAX } else { UNCUT_BYTES_MAX };
+        self.message
+            .is_some_and(|start| self.out.len() + bytes <= start + frame::PREFIX_BYTES + max)
+    }
+
     /// Makes room for `bytes` more, in the buffer and in an open message.
     #[inline(always)]
     fn reserve(&mut self, bytes: usize) {
-        let end = self.out.len() + bytes;
-        let fits = self.message.is_some_and(|start| end - start <= MESSAGE_BYTES_MAX);
-        if !fits || end > self.out.capacity() {
-            self.extend(bytes, fits);
+        if !self.fits_message(bytes) || self.out.len() + bytes > self.out.capacity() {
+            self.extend(bytes);
         }
     }
 
-    fn extend(&mut self, bytes: usize, fits_message: bool) {
+    fn extend(&mut self, bytes: usize) {
         let needed = self.out.len() + frame::PREFIX_BYTES + bytes;
         let capacity = CAPACITIES.into_iter().find(|&capacity| capacity >= needed);
         self.out.reserve(capacity.unwrap_or(needed) - self.out.len());
-        if !fits_message {
+        if let (Some(message), Some(row)) = (self.message, self.row)
+            && row > message + frame::PREFIX_BYTES
+            && !self.fits_message(bytes)
+        {
+            // The row may yet fit a message of its own.
+            self.out.splice(row..row, [0; frame::PREFIX_BYTES]);
+            frame::close(&mut self.out[..row], message);
+            self.move_row(row, row);
+        }
+        if !self.fits_message(bytes) {
             self.close_message();
             self.message = Some(frame::open(&mut self.out));
+            self.is_cut |= self.row.take().is_some();
         }
     }
 
-    /// Starts a chunk whose contents will take `length` bytes.
+    /// What the row's key adds to the next chunk.
+    #[inline(always)]
+    fn key_size(&self) -> usize {
+        if self.row.is_none() { delimited_size(self.key.len()) } else { 0 }
+    }
+
+    /// Starts a chunk whose contents, apart from the row's key, will take `length` bytes.
     #[inline(always)]
     fn open_chunk(&mut self, length: usize) {
-        self.reserve(delimited_size(length + COMMIT.len()));
-        let start = self.out.len();
+        self.reserve(delimited_size(self.key_size() + length + COMMIT.len()));
+        let (start, length) = (self.out.len(), self.key_size() + length);
         self.out.push(CHUNK_KEY);
         self.out.varint((length + COMMIT.len()) as u64);
-        self.chunk = Some((start, self.out.len()));
+        self.chunk = (start, self.out.len());
         fill_varint(&mut self.out[start + 1..], length);
+        if self.row.is_none() {
+            self.row = Some(start);
+            self.out.bytes(1, &self.key);
+        }
     }
 
     /// Writes a cell's first chunk. `total` is the size of a split value, and otherwise 0.
     #[inline(always)]
     fn first_chunk(&mut self, cell: Cell<'_>, total: usize) {
         let new_family = self.family != cell.family;
-        let (family, qualifier) = (cell.family.len(), cell.qualifier.len());
-        let timestamp_size = 1 + encoded_len_varint(cell.timestamp.cast_unsigned());
-        let mut length = delimited_size(delimited_size(qualifier))
-            + timestamp_size
-            + cell.label.map_or(0, |label| delimited_size(label.len()))
-            + value_size(cell.value, total);
-        if new_family {
-            length += delimited_size(delimited_size(family));
-        }
-        if !self.key.is_empty() {
-            length += delimited_size(self.key.len());
-        }
-        self.open_chunk(length);
-
+        self.open_chunk(coordinates_size(cell, new_family) + value_size(cell.value, total));
         let out = &mut self.out;
-        if !self.key.is_empty() {
-            out.bytes(1, &self.key);
-            self.key.clear();
-        }
         if new_family {
-            out.delimiter(2, delimited_size(family));
+            out.delimiter(2, delimited_size(cell.family.len()));
             out.bytes(1, cell.family);
             self.family.clear();
             self.family.push_str(cell.family);
         }
-        out.delimiter(3, delimited_size(qualifier));
+        out.delimiter(3, delimited_size(cell.qualifier.len()));
         out.bytes(1, cell.qualifier);
         out.int(4, cell.timestamp);
         if let Some(label) = cell.label {
@@ -171,18 +209,42 @@ impl ChunkEncoder {
     }
 
     #[cold]
-    fn split_cell(&mut self, cell: Cell<'_>) {
+    fn large_cell(&mut self, cell: Cell<'_>) {
         let total = cell.value.len();
+        let length = delimited_size(self.key.len())
+            + coordinates_size(cell, self.family != cell.family)
+            + value_size(cell.value, 0);
+        if delimited_size(length + COMMIT.len()) <= UNCUT_BYTES_MAX {
+            return self.first_chunk(cell, 0);
+        }
         self.out.reserve(total + Self::FULL_BYTES);
-        let (value, rest) = cell.value.split_at(VALUE_PIECE_BYTES);
-        self.first_chunk(Cell { value, ..cell }, total);
-        let mut pieces = rest.chunks(VALUE_PIECE_BYTES).peekable();
-        while let Some(piece) = pieces.next() {
-            let total = if pieces.peek().is_some() { total } else { 0 };
+        let mut rest = cell.value;
+        self.first_chunk(Cell { value: next_piece(&mut rest), ..cell }, total);
+        while !rest.is_empty() {
+            let piece = next_piece(&mut rest);
+            let total = if rest.is_empty() { 0 } else { total };
             self.open_chunk(value_size(piece, total));
             put_value(&mut self.out, piece, total);
         }
     }
+}
+
+/// Google's Node client decodes each piece as UTF-8 by itself, so none ends within a character.
+fn next_piece<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
+    let is_boundary = |&end: &usize| rest.get(end).is_none_or(|byte| byte & 0xC0 != 0x80);
+    let end = (VALUE_PIECE_BYTES..VALUE_PIECE_BYTES + 4).find(is_boundary);
+    let piece;
+    (piece, *rest) = rest.split_at(end.unwrap_or(VALUE_PIECE_BYTES).min(rest.len()));
+    piece
+}
+
+#[inline(always)]
+fn coordinates_size(cell: Cell<'_>, new_family: bool) -> usize {
+    let wrapped_size = |length| delimited_size(delimited_size(length));
+    wrapped_size(cell.qualifier.len())
+        + (1 + encoded_len_varint(cell.timestamp.cast_unsigned()))
+        + cell.label.map_or(0, |label| delimited_size(label.len()))
+        + if new_family { wrapped_size(cell.family.len()) } else { 0 }
 }
 
 #[inline(always)]
@@ -208,20 +270,23 @@ impl RowSink for ChunkEncoder {
         if cell.value.len() <= VALUE_PIECE_BYTES {
             self.first_chunk(cell, 0);
         } else {
-            self.split_cell(cell);
+            self.large_cell(cell);
         }
     }
 
     fn end_row(&mut self) {
-        let (start, contents) = self.chunk.take().expect("a row has a cell");
+        self.row.take().expect("a row has a cell");
+        self.key.clear();
+        self.is_cut = false;
+        let (start, contents) = self.chunk;
         self.out.extend_from_slice(&COMMIT);
         let length = self.out.len() - contents;
         fill_varint(&mut self.out[start + 1..contents], length);
     }
 
     fn is_full(&self) -> bool {
-        // A row that was cut ends its last batch, so that the read gets to pause between rows.
-        let cut_row_has_ended = self.held_bytes > 0 && self.chunk.is_none();
-        cut_row_has_ended || self.out.len() >= self.held_bytes + Self::FULL_BYTES
+        // A row that was held back ends its batch, so that the read gets to pause between rows.
+        let held_row_has_ended = self.held_bytes > 0 && self.row.is_none();
+        held_row_has_ended || self.out.len() >= self.held_bytes + Self::FULL_BYTES
     }
 }

@@ -1,13 +1,14 @@
 //! `RowFilter`.
 
+use ebla_model::filter::limits::BYTES_MAX;
 use ebla_model::{Error, Filter, Result};
 
 use super::range::{QUALIFIERS, VALUES, decode_times, encode_times};
 use crate::proto::{Field, Fields, Put};
 use crate::unsupported;
 
-/// Google's limit on a serialized filter.
-const FILTER_BYTES_MAX: usize = 20_480;
+/// The variants that are messages.
+const MESSAGE_TAGS: [u32; 7] = [1, 2, 3, 7, 8, 15, 20];
 /// Protects the stack. The model's own limit is lower, and the service applies it.
 const NESTING_MAX: usize = 64;
 
@@ -20,16 +21,19 @@ fn deeper(depth: usize) -> Result<usize> {
 
 pub(super) fn decode(filter: Fields<'_>) -> Result<Filter> {
     let bytes = filter.len();
-    if bytes > FILTER_BYTES_MAX {
-        let message = format!("a filter of {bytes} bytes is past the limit of {FILTER_BYTES_MAX}");
+    if bytes > BYTES_MAX {
+        let message = format!("a filter of {bytes} bytes is past the limit of {BYTES_MAX}");
         return Err(Error::invalid(message));
     }
     decode_nested(filter, 0)
 }
 
 fn decode_nested(mut fields: Fields<'_>, depth: usize) -> Result<Filter> {
-    let mut filter = Filter::PassAll;
+    let (mut filter, mut variant) = (Filter::PassAll, None);
     while let Some(field) = fields.next()? {
+        if MESSAGE_TAGS.contains(&field.tag) {
+            field.put_message(&mut variant)?;
+        }
         filter = decode_variant(field, deeper(depth)?)?;
     }
     Ok(filter)
@@ -37,8 +41,9 @@ fn decode_nested(mut fields: Fields<'_>, depth: usize) -> Result<Filter> {
 
 fn decode_variant(field: Field<'_>, depth: usize) -> Result<Filter> {
     let nested = |field: Field<'_>| decode_nested(field.message()?, depth);
-    let members = || field.message()?.repeated(1, (FILTER_BYTES_MAX, "filters"), nested);
-    let part = |tag, absent| field.message()?.find(tag)?.map_or(Ok(absent), nested).map(Box::new);
+    let members = || field.message()?.repeated(1, (BYTES_MAX, "filters"), nested);
+    let part =
+        |tag, absent| field.message()?.find_message(tag)?.map_or(Ok(absent), nested).map(Box::new);
     let only_true = |name: &str, filter| match field.flag()? {
         true => Ok(filter),
         false => Err(Error::invalid(format!("{name} must be true if it is set"))),

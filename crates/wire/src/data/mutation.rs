@@ -66,9 +66,10 @@ impl WriteTags {
             if field.tag == self.key {
                 key = field.shared()?;
             } else if field.tag == self.idempotency {
-                idempotency = decode_idempotency(field.message()?)?;
+                field.put_message(&mut idempotency)?;
             }
         }
+        let idempotency = idempotency.map_or(Ok(None), |it| decode_idempotency(it.message()?))?;
         Ok(RowMutation { key, mutations: decode_list(write, self.mutations)?, idempotency })
     }
 
@@ -91,8 +92,8 @@ fn decode_idempotency(fields: Fields<'_>) -> Result<Option<Idempotency>> {
         let time = time.message()?;
         Ok(time.int(1)?.saturating_mul(1_000_000).saturating_add(time.int(2)? / 1000))
     };
-    let first_sent = fields.find(2)?.map(micros).transpose()?;
-    let token = fields.find(1)?.map(Field::shared).transpose()?;
+    let first_sent = fields.find_message(2)?.map(micros).transpose()?;
+    let token = Some(fields.shared(1)?).filter(|token| !token.is_empty());
     Ok(token.map(|token| Idempotency { token, first_sent }))
 }
 
@@ -121,17 +122,18 @@ fn decode(mut fields: Fields<'_>) -> Result<Mutation> {
     let (mut variant, mut unknown, mut client_clock) = (None, None, false);
     while let Some(field) = fields.next()? {
         match field.tag {
-            1..=6 | NATIVE_DELETE => variant = Some((field.tag, field.message()?)),
+            1..=6 | NATIVE_DELETE => field.put_message(&mut variant)?,
             TIMESTAMP_ORIGIN => client_clock = field.int()? == CLIENT_AUTO_GENERATED,
             tag => unknown = Some(tag),
         }
     }
-    let Some((tag, fields)) = variant else {
+    let Some(variant) = variant else {
         return Err(match unknown {
             Some(tag) => unsupported(format_args!("the mutation with field number {tag}")),
             None => Error::invalid("a mutation is empty: it must set a cell or delete something"),
         });
     };
+    let (tag, fields) = (variant.tag, variant.message()?);
     Ok(match tag {
         1 => decode_set(fields, client_clock)?,
         2 => {

@@ -28,19 +28,24 @@ pub struct Request {
 pub fn decode_request(message: &Bytes) -> Result<Request> {
     let mut fields = Fields::of(message);
     let table = table_name(fields, &[9, 11])?;
-    let mut query =
-        Query { rows: RowSet::default(), filter: Filter::PassAll, limit: None, reversed: false };
-    let mut wants_stats = false;
+    let (mut rows, mut filter, mut limit) = (None, None, 0);
+    let (mut wants_stats, mut reversed) = (false, false);
     while let Some(field) = fields.next()? {
         match field.tag {
-            2 => query.rows = decode_rows(field.message()?)?,
-            3 => query.filter = filter::decode(field.message()?)?,
-            4 => query.limit = decode_limit(field.int()?)?,
+            2 => field.put_message(&mut rows)?,
+            3 => field.put_message(&mut filter)?,
+            4 => limit = field.int()?,
             6 => wants_stats = field.int()? == REQUEST_STATS_FULL,
-            7 => query.reversed = field.flag()?,
+            7 => reversed = field.flag()?,
             _ => {}
         }
     }
+    let mut query = Query {
+        rows: rows.map_or(Ok(RowSet::default()), |rows| decode_rows(rows.message()?))?,
+        filter: filter.map_or(Ok(Filter::PassAll), |it| filter::decode(it.message()?))?,
+        limit: decode_limit(limit)?,
+        reversed,
+    };
     if is_empty(&query.rows) {
         query.rows = RowSet::all();
     }

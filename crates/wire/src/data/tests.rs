@@ -13,7 +13,9 @@ use prost::Message;
 
 use self::google::read_rows_response::CellChunk;
 use self::google::read_rows_response::cell_chunk::RowStatus;
+use super::chunk_encoder::UNCUT_BYTES_MAX;
 use super::*;
+use crate::proto::Put;
 use crate::transport::frame::Deframer;
 
 fn table() -> TableName {
@@ -150,12 +152,14 @@ fn damaged_requests_never_panic() {
 
 fn random_row(rng: &mut Rng, index: usize) -> Row {
     let mut row = Row::new(format!("row{index:04}").as_bytes());
+    let is_heavy = rng.u8(..25) == 0;
     for family in &["a", "b", "c"][..rng.usize(1..=3)] {
         for timestamp in (0..rng.i64(1..4)).rev() {
             let length = match rng.u16(..400) {
-                0 => rng.usize(..3 << 20),
-                1 => (1 << 19) * rng.usize(1..4),
+                0 => rng.usize(..6 << 20),
+                1 => (1 << 19) * rng.usize(1..10),
                 2..20 => rng.usize(16_340..16_400),
+                _ if is_heavy => rng.usize(..3 << 19),
                 _ => rng.usize(..140),
             };
             let (value, label) = (&vec![rng.u8(..); length], rng.bool().then_some("label"));
@@ -165,35 +169,134 @@ fn random_row(rng: &mut Rng, index: usize) -> Row {
     row
 }
 
+fn row_of(key: &str, values: &[&[u8]]) -> Row {
+    let mut row = Row::new(key.as_bytes());
+    for (timestamp, value) in (1..=values.len() as i64).rev().zip(values) {
+        row.push(Cell { family: "f", qualifier: b"q", timestamp, value, label: None });
+    }
+    row
+}
+
+/// The chunks of each message that carries `rows`, when the reader pauses wherever `pauses` says.
+/// They are checked to bring the rows back, and to suit Google's clients in length and first key.
+fn chunked(rows: &[Row], mut pauses: impl FnMut(&ChunkEncoder) -> bool) -> Vec<Vec<CellChunk>> {
+    let (mut encoder, mut body) = (ChunkEncoder::default(), Vec::new());
+    for row in rows {
+        encoder.start_row(row.key());
+        for cell in row.cells() {
+            encoder.cell(cell);
+            if pauses(&encoder) {
+                let batch = encoder.take();
+                assert!(encoder.memory_bytes() <= 2 * UNCUT_BYTES_MAX);
+                body.extend_from_slice(&batch);
+                encoder.recycle(batch);
+                assert!(!encoder.is_full());
+            }
+        }
+        encoder.end_row();
+    }
+    body.extend(encoder.take());
+
+    let (mut decoder, mut collector) = (ChunkDecoder::default(), RowCollector::default());
+    let decode = |message: Bytes| {
+        assert!(message.len() <= 4 << 20);
+        let reply = google::ReadRowsResponse::decode(message).unwrap();
+        decoder.decode(&reply.encode_to_vec().into(), &mut collector).unwrap();
+        assert!(!reply.chunks[0].row_key.is_empty());
+        reply.chunks
+    };
+    let chunks = messages(body, &mut Rng::with_seed(1)).into_iter().map(decode).collect();
+    decoder.finish().unwrap();
+    assert!(std::iter::from_fn(|| collector.pop()).eq(rows.iter().cloned()));
+    chunks
+}
+
+/// The keys of the rows that a message leaves open.
+fn cut_keys(messages: &[Vec<CellChunk>]) -> Vec<&[u8]> {
+    let open = messages.iter().filter(|chunks| chunks.last().unwrap().row_status.is_none());
+    let keys = open.map(|chunks| chunks.iter().rfind(|chunk| !chunk.row_key.is_empty()));
+    keys.map(|chunk| &chunk.unwrap().row_key[..]).collect()
+}
+
 #[test]
 fn rows_survive_chunking_wherever_the_reader_pauses() {
+    let mut cuts = 0;
     for seed in 0..8 {
         let mut rng = Rng::with_seed(seed);
         let rows: Vec<_> = (0..200).map(|index| random_row(&mut rng, index)).collect();
-        let (mut encoder, mut body) = (ChunkEncoder::default(), Vec::new());
-        for row in &rows {
-            encoder.start_row(row.key());
-            for cell in row.cells() {
-                encoder.cell(cell);
-                if encoder.is_full() || rng.u8(..20) == 0 {
-                    let batch = encoder.take();
-                    body.extend_from_slice(&batch);
-                    encoder.recycle(batch);
-                    assert!(!encoder.is_full());
-                }
-            }
-            encoder.end_row();
+        let messages = chunked(&rows, |encoder| encoder.is_full() && seed > 1 || rng.u8(..20) == 0);
+        for key in cut_keys(&messages) {
+            let cells = rows.iter().find(|row| row.key() == key).unwrap().cells();
+            assert!(
+                cells.map(|cell| cell.value.len() + 50).sum::<usize>() > 4 << 20,
+                "seed {seed}"
+            );
+            cuts += 1;
         }
-        body.extend(encoder.take());
-
-        let (mut decoder, mut collector) = (ChunkDecoder::default(), RowCollector::default());
-        for message in messages(body, &mut rng) {
-            assert!((1..=MESSAGE_BYTES_MAX).contains(&message.len()));
-            decoder.decode(&through::<google::ReadRowsResponse>(message), &mut collector).unwrap();
-        }
-        decoder.finish().unwrap();
-        assert!(std::iter::from_fn(|| collector.pop()).eq(rows), "seed {seed}");
     }
+    assert!(cuts > 0);
+}
+
+#[test]
+fn a_row_is_cut_only_if_it_fits_no_message() {
+    let (small, large) = (&[7; 1000][..], vec![7; 4 << 20]);
+    for first in [&[][..], &[small]] {
+        let row = |length| row_of("b", &[first, &[&large[..length]]].concat());
+        let chunks = chunked(&[row(3 << 20)], |_| false).remove(0);
+        let spare =
+            (4 << 20) - google::ReadRowsResponse { chunks, ..Default::default() }.encoded_len();
+        for (excess, pauses) in [(0, false), (0, true), (1, false), (1, true)] {
+            let rows =
+                [row_of("a", &[small]), row((3 << 20) + spare + excess), row_of("c", &[small])];
+            assert_eq!(cut_keys(&chunked(&rows, |_| pauses)).is_empty(), excess == 0);
+        }
+    }
+}
+
+#[test]
+fn text_is_split_between_characters() {
+    let text = "a€𝄞".repeat(700_000).split_off(1);
+    let pieces = chunked(&[row_of("r", &[text.as_bytes()])], |_| false).concat();
+    assert!(pieces.len() > 1 && pieces.iter().all(|piece| str::from_utf8(&piece.value).is_ok()));
+}
+
+/// The fields `tag`, one for each of `parts`.
+fn parts(tag: u32, parts: &[&[u8]]) -> Vec<u8> {
+    let mut out = Vec::new();
+    parts.iter().for_each(|part| out.bytes(tag, part));
+    out
+}
+
+fn in_table(fields: Vec<u8>) -> Bytes {
+    [fields, parts(1, &[table().as_str().as_bytes()])].concat().into()
+}
+
+#[test]
+fn a_message_in_parts_is_refused_rather_than_half_read() {
+    let (key, start, end) = (&parts(1, &[b"k"])[..], &[1 << 3, 1][..], &[2 << 3, 2][..]);
+    let read = |fields| read_rows::decode_request(&in_table(fields)).map(drop);
+    let write = |it: &[u8]| mutate_row::decode_request(&in_table(parts(3, &[it]))).map(drop);
+    for refused in [
+        read(parts(2, &[key, b""])),
+        read(parts(3, &[&parts(4, &[b"k"]), b""])),
+        read(parts(3, &[&parts(8, &[start, end])])),
+        write(&parts(2, &[&parts(3, &[start, end])])),
+        write(&parts(2, &[&parts(3, &[start]), key])),
+    ] {
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Unimplemented);
+    }
+}
+
+#[test]
+fn fields_come_in_any_order_and_an_empty_token_is_none() {
+    let fields = [
+        parts(8, &[&parts(1, &[b""])]),
+        parts(3, &[&[parts(3, &[b""]), parts(4, &[b""]), parts(99, &[b"unknown"])].concat()]),
+        parts(99, &[b"unknown"]),
+        parts(2, &[b"replaced", b"row"]),
+    ];
+    let decoded = mutate_row::decode_request(&in_table(fields.concat()));
+    assert_eq!(decoded, Ok((table(), RowMutation::new("row").delete_row())));
 }
 
 #[test]
@@ -244,7 +347,7 @@ fn a_filter_of_any_depth_is_refused_without_deep_recursion() {
 
     let nested = (0..6000).fold(Vec::new(), |inner, _| {
         let mut outer = Vec::new();
-        crate::proto::Put::bytes(&mut outer, 1, inner);
+        outer.bytes(1, inner);
         outer
     });
     let refused = super::filter::decode(Fields::of(&nested.into()));

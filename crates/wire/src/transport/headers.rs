@@ -13,6 +13,8 @@ use crate::proto::{Fields, Put};
 pub const GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
 /// How long the caller will wait.
 pub const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+/// The compressions that a server takes.
+pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-encoding");
 /// What a Bigtable client can handle: a `FeatureFlags` message in base64.
 pub const FEATURES: HeaderName = HeaderName::from_static("bigtable-features");
 
