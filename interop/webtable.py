@@ -1,6 +1,7 @@
 """The whole Webtable survives SIGKILL byte for byte, and compacts to a fraction of its pages.
 
-`cargo xtask webtable` runs this, with the folder of pages as its argument.
+`cargo xtask webtable` runs this, with the folder of pages as its argument. It adds `--rust-docs`
+for the Rust toolchain's docs, the only pages whose compression has a target.
 """
 
 import contextlib
@@ -90,7 +91,7 @@ def stored_bytes(folder: Path) -> int:
     return sum(max(file.st_size, file.st_blocks * 512) for file in files)
 
 
-def main(site: Path, folder: Path) -> None:
+def main(site: Path, folder: Path, is_rust_docs: bool) -> None:
     files = (it for it in site.rglob("*") if it.suffix in (".html", ".htm") and it.is_file())
     pages = {KEY_PREFIX + file.relative_to(site).as_posix(): file for file in files}
     page_bytes = sum(page.stat().st_size for page in pages.values())
@@ -117,10 +118,10 @@ def main(site: Path, folder: Path) -> None:
         f"The folder holds {page_bytes:,} bytes of pages, and their links, in {folder_bytes:,} "
         f"bytes: 1/{page_bytes / folder_bytes:.1f}."
     )
-    if folder_bytes * COMPRESSION_MIN > page_bytes:
+    if is_rust_docs and folder_bytes * COMPRESSION_MIN > page_bytes:
         sys.exit(f"error: the folder is larger than 1/{COMPRESSION_MIN} of its pages")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="ebla-webtable-") as scratch:
-        main(Path(sys.argv[1]), Path(scratch))
+        main(Path(sys.argv[1]), Path(scratch), is_rust_docs="--rust-docs" in sys.argv[2:])

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use xtask::{cargo, files, output, root, run};
 
 use crate::tools::Tools;
@@ -57,13 +57,21 @@ fn interop(pytest_args: &[OsString]) -> Result<()> {
 }
 
 fn webtable(pages: Option<&Path>) -> Result<()> {
-    let pages = pages.map_or_else(installed_pages, |pages| Ok(std::path::absolute(pages)?))?;
+    let rust_docs = rust_docs()?;
+    let pages = match pages {
+        Some(pages) => pages.canonicalize().with_context(|| format!("{}", pages.display()))?,
+        None => rust_docs
+            .clone()
+            .or_else(|| Path::new(PYTHON_DOCS).canonicalize().ok())
+            .context("no pages: run `rustup component add rust-docs`, or install python3-doc")?,
+    };
     let tools = Tools::find()?;
     run(cargo().args(["build", "--release", "--package", "ebla-cli", "--package", "webtable"]))?;
     run(clients(&tools, "release")?
         .env("INTEROP_WEBTABLE", tools.built("release", "webtable"))
         .arg("webtable.py")
-        .arg(pages))
+        .arg(&pages)
+        .args((Some(pages) == rust_docs).then_some("--rust-docs")))
 }
 
 /// Python, set up to drive the `ebla` of a Cargo profile from the folder `interop`.
@@ -73,14 +81,10 @@ fn clients(tools: &Tools, profile: &str) -> Result<Command> {
     Ok(python)
 }
 
-/// A large folder of real HTML that this machine has already.
-fn installed_pages() -> Result<PathBuf> {
+/// The Rust toolchain's own docs, if they are installed.
+fn rust_docs() -> Result<Option<PathBuf>> {
     let sysroot = output(Command::new("rustc").args(["--print", "sysroot"]).current_dir(root()))?;
-    let folders = [Path::new(&sysroot).join("share/doc/rust/html"), PYTHON_DOCS.into()];
-    match folders.into_iter().find(|folder| folder.is_dir()) {
-        Some(folder) => Ok(folder),
-        None => bail!("no pages: run `rustup component add rust-docs`, or install python3-doc"),
-    }
+    Ok(Path::new(&sysroot).join("share/doc/rust/html").canonicalize().ok())
 }
 
 fn lint() -> Result<()> {
