@@ -89,9 +89,9 @@ impl Process {
         Ok(self.counter("status", "VmRSS:")? << 10)
     }
 
-    /// Calls of `read` and its kin. Sockets are read with `recv`, which is not among them.
-    pub(crate) fn read_calls(&self) -> Result<u64> {
-        self.counter("io", "syscr:")
+    /// What `read` and its kin have returned. Sockets are read with `recv`, which is not counted.
+    pub(crate) fn read_bytes(&self) -> Result<u64> {
+        self.counter("io", "rchar:")
     }
 
     /// The bytes of the clean pages that it has written to, and so has sent to the disk.

@@ -1,6 +1,7 @@
 //! Far more data than memory: memory must stay flat, and the cost of a row nearly so.
 
 use anyhow::{Result, ensure};
+use ebla::LocalityGroup;
 use ebla_bench::Workload::{Load, RandomRead, Scan};
 use ebla_bench::{Dataset, Shape};
 
@@ -43,9 +44,10 @@ pub(crate) fn run(args: &Args, workshop: &Workshop) -> Result<()> {
         let costs = [measure("Load, per row", Load)?, measure("Scan, per row", Scan)?];
         measure("Random read", RandomRead)?;
 
-        let before = ebla.store.process()?.read_calls()?;
+        let before = ebla.store.process()?.read_bytes()?;
         let reads = ebla.store.execute(RandomRead.plan(dataset, &settings))?.operations;
-        let blocks = (ebla.store.process()?.read_calls()? - before) as f64 / reads as f64;
+        let bytes = ebla.store.process()?.read_bytes()? - before;
+        let blocks = bytes as f64 / LocalityGroup::default().block_bytes as f64 / reads as f64;
         let target = (format!("under {BLOCK_READS_MAX}"), blocks < BLOCK_READS_MAX);
         print("Block reads per random read", figure(blocks), Some(target));
 

@@ -2,12 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 
-use bytes::Bytes;
-
 /// What direct I/O asks of addresses, offsets and lengths on any common device.
 pub const ALIGNMENT: usize = 4096;
 
 /// A buffer of fixed capacity whose first byte lies on an [`ALIGNMENT`] boundary.
+#[derive(Default)]
 pub struct AlignedBuffer {
     /// Never grows past its first allocation, which would move it.
     storage: Vec<u8>,
@@ -50,11 +49,6 @@ impl AlignedBuffer {
     /// Empties the buffer.
     pub fn clear(&mut self) {
         self.storage.truncate(self.start);
-    }
-
-    /// The contents, without a copy.
-    pub fn freeze(self) -> Bytes {
-        Bytes::from(self.storage).slice(self.start..)
     }
 }
 

@@ -61,7 +61,7 @@ impl Directory {
     }
 }
 
-/// The size of a piece that a store streams best.
+/// The size of a span that a store reads best.
 pub const STREAMING_BYTES: usize = 1 << 20;
 
 /// How bytes will be used, so that a store can cache the right ones.
@@ -81,8 +81,9 @@ pub trait Objects: Send + Sync {
     /// not.
     fn create<'a>(&'a self, name: &'a str, body: Bytes) -> Reply<'a, ()>;
 
-    /// Begins a large object. Until it is finished, a part of it may be visible.
-    fn upload<'a>(&'a self, name: &'a str) -> Reply<'a, Box<dyn Upload>>;
+    /// Begins a large object, which is sent in pieces of about `piece_bytes`. Until it is finished,
+    /// a part of it may be visible.
+    fn upload<'a>(&'a self, name: &'a str, piece_bytes: usize) -> Reply<'a, Box<dyn Upload>>;
 
     /// A whole object.
     fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Bytes>;

@@ -11,7 +11,7 @@ async fn open(disk: impl Disk + 'static) -> Result<Folder> {
 }
 
 async fn upload(folder: &Folder, name: &str, body: &[u8]) -> Result<()> {
-    let mut upload = folder.upload(name).await?;
+    let mut upload = folder.upload(name, 1 << 20).await?;
     for piece in body.chunks(700_001) {
         upload.write(piece).await?;
     }

@@ -1,6 +1,6 @@
 //! How one memory budget is shared out.
 
-/// The sizes that follow from `--memory`. What is not listed, about a tenth, is working memory for
+/// The sizes that follow from `--memory`. What is not listed, about an eighth, is working memory for
 /// flushes, compactions and the log.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -14,6 +14,8 @@ pub struct Budget {
     pub read_ahead_bytes: u64,
     /// How long the log may grow before old memtables are flushed. It bounds the time to recover.
     pub log_bytes: u64,
+    /// The most that the log or a new file gives the disk at once. Each call has a fixed cost.
+    pub write_buffer_bytes: usize,
 }
 
 impl Budget {
@@ -29,9 +31,22 @@ impl Budget {
         Self {
             request_bytes: percent(17),
             memtable_bytes,
-            cache_bytes: percent(73) - memtable_bytes - read_ahead_bytes,
+            cache_bytes: percent(70) - memtable_bytes - read_ahead_bytes,
             read_ahead_bytes,
             log_bytes: 2 * memtable_bytes,
+            write_buffer_bytes: (memory_bytes / 256).clamp(512 << 10, 4 << 20) as usize,
         }
+    }
+
+    /// What the caches may hold while the memtables hold `in_memtables`. They borrow the second
+    /// half of the memtables' share, and give it back in steps as that comes to be needed.
+    pub(crate) fn for_caches(&self, in_memtables: u64) -> u64 {
+        let needed = (in_memtables + 1).next_multiple_of(self.memtable_bytes / 8);
+        self.cache_bytes + self.memtable_bytes.saturating_sub(needed).min(self.memtable_bytes / 2)
+    }
+
+    /// What long scans may read ahead. They borrow the first half.
+    pub(crate) fn for_read_ahead(&self, in_memtables: u64) -> u64 {
+        self.read_ahead_bytes + (self.memtable_bytes / 2).saturating_sub(in_memtables)
     }
 }

@@ -9,7 +9,7 @@ use ebla_runtime::Runtime;
 use ebla_store::{Directory, Folder, Objects, document};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
 use crate::budget::Budget;
 use crate::ids::Lsn;
@@ -19,6 +19,7 @@ use crate::pacer::Pacer;
 use crate::read::parking::Parking;
 use crate::sstable::cache::Caches;
 use crate::sstable::file::ReleasedFiles;
+use crate::sstable::read_ahead::ReadAheadUse;
 
 /// How an [`Engine`] uses the machine.
 #[derive(Clone, Copy, Debug)]
@@ -45,8 +46,7 @@ pub struct Engine {
     pub(crate) log: Arc<Log>,
     pub(crate) caches: Caches,
     pub(crate) parking: Arc<Parking>,
-    /// A permit for each byte that scans may read ahead.
-    pub(crate) read_ahead: Arc<Semaphore>,
+    pub(crate) read_ahead: ReadAheadUse,
     pub(crate) released_files: ReleasedFiles,
     pub(crate) write_pacer: Pacer,
     compaction_pacer: Pacer,
@@ -69,16 +69,16 @@ impl Engine {
         config: EngineConfig,
     ) -> Result<(Arc<Self>, Replay)> {
         let budget = config.budget;
-        let log = Arc::new(Log::new(runtime.clone(), folder.clone(), budget.log_bytes));
+        let log = Arc::new(Log::new(runtime.clone(), folder.clone(), budget));
         let replay = Replay::begin(log.clone()).await?;
         let engine = Self {
             runtime,
             objects: Arc::new(folder),
             config,
             log,
-            caches: Caches::new(budget.cache_bytes),
-            parking: Arc::default(),
-            read_ahead: Arc::new(Semaphore::new(budget.read_ahead_bytes as usize)),
+            caches: Caches::new(budget.for_caches(0)),
+            parking: Arc::new(Parking::new(budget.read_ahead_bytes)),
+            read_ahead: ReadAheadUse::default(),
             released_files: Arc::default(),
             write_pacer: Pacer::default(),
             compaction_pacer: Pacer::default(),
@@ -131,6 +131,10 @@ impl Engine {
         let before = self.memtable_bytes.fetch_add(growth, Ordering::Relaxed);
         if (before..before + growth).contains(&self.flush_start_bytes().cast_signed()) {
             self.announce_work();
+        }
+        let for_caches = |bytes: i64| self.config.budget.for_caches(bytes.max(0).unsigned_abs());
+        if for_caches(before) != for_caches(before + growth) {
+            self.caches.set_budget(for_caches(before + growth));
         }
     }
 

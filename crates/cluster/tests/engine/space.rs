@@ -200,3 +200,28 @@ async fn deletes_in_a_small_family_do_not_rewrite_a_large_one() {
     bytes_left_after(40, &db).await;
     assert!(db.files(Directory::SsTables).contains(&large));
 }
+
+#[tokio::test(start_paused = true)]
+async fn long_scans_read_in_large_pieces_whatever_the_rows() {
+    for (columns, value_bytes, rows) in [(1, 1_000, 4_000), (1, 40_000, 100), (200, 10_000, 2)] {
+        let mut db = Db::new(GcRule::KeepAll).await;
+        let mut random = fastrand::Rng::with_seed(0);
+        for row in 0..rows {
+            let mut cell = |row: RowMutation, column| {
+                let mut value = vec![0; value_bytes];
+                random.fill(&mut value);
+                row.set("f", key(column), value)
+            };
+            db.apply((0..columns).fold(RowMutation::new(key(row)), &mut cell)).await;
+        }
+        let mut expected = db.read(Query::all()).await;
+        db.compact().await;
+        for query in [Query::all(), Query::all().reversed()] {
+            db.restart().await;
+            let before = db.disk_calls();
+            assert!(db.read(query).await == expected);
+            assert!(db.disk_calls() - before < 25, "{} reads for 4 MB", db.disk_calls() - before);
+            expected.reverse();
+        }
+    }
+}

@@ -83,35 +83,31 @@ impl Shared {
             Access::Streaming => &self.streaming_files,
         }
     }
+}
 
-    fn read_span(&self, name: &str, span: Range<u64>, access: Access) -> io::Result<Bytes> {
-        let file =
-            self.open_files(access).get_or_insert_with(name, || self.disk.open(name, access))?;
-        let length = span_length(&span);
-        let (bytes, skipped, read) = match access {
-            Access::Random => {
-                let mut buffer = vec![0; length];
-                let read = file.read_at(&mut buffer, span.start)?;
-                (Bytes::from(buffer), 0, read)
+impl Folder {
+    /// Fills `buffer` from `offset`, of which the first `needed` bytes must exist.
+    async fn read_into<B: AsMut<[u8]> + Send + 'static>(
+        &self,
+        name: &str,
+        access: Access,
+        (offset, needed): (u64, usize),
+        mut buffer: B,
+    ) -> Result<B> {
+        let (shared, name) = (self.0.clone(), name.to_owned());
+        self.with_disk(move |disk| {
+            let file =
+                shared.open_files(access).get_or_insert_with(&name, || disk.open(&name, access));
+            match file.and_then(|file| file.read_at(buffer.as_mut(), offset)) {
+                Ok(read) if read >= needed => Ok(buffer),
+                Ok(_) => Err(damaged(&name, "it is cut short")),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                    Err(damaged(&name, "it is missing"))
+                }
+                Err(cause) => Err(io_error(disk, "read", &name, &cause)),
             }
-            Access::Streaming => {
-                let skipped = span_length(&(0..span.start % ALIGNMENT as u64));
-                let read = |buffer: &mut [u8]| file.read_at(buffer, span.start - skipped as u64);
-                let (bytes, read) = self.buffers.fill(skipped + length, read);
-                (bytes, skipped, read?)
-            }
-        };
-        if read < skipped + length {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        Ok(bytes.slice(skipped..skipped + length))
-    }
-
-    /// A span that the operating system has in memory costs less than a trip to another thread.
-    fn read_span_without_blocking(&self, name: &str, span: &Range<u64>) -> Option<Bytes> {
-        let file = self.random_files.get(name)?;
-        let mut buffer = vec![0; span_length(span)];
-        file.read_without_blocking(&mut buffer, span.start).then(|| buffer.into())
+        })
+        .await
     }
 }
 
@@ -156,8 +152,8 @@ impl Objects for Folder {
         Box::pin(self.with_disk(move |disk| write_whole(disk, &name, &body)))
     }
 
-    fn upload<'a>(&'a self, name: &'a str) -> Reply<'a, Box<dyn Upload>> {
-        Box::pin(upload::begin(self, name))
+    fn upload<'a>(&'a self, name: &'a str, piece_bytes: usize) -> Reply<'a, Box<dyn Upload>> {
+        Box::pin(upload::begin(self, name, piece_bytes))
     }
 
     fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Bytes> {
@@ -172,20 +168,21 @@ impl Objects for Folder {
         access: Access,
     ) -> Reply<'a, Bytes> {
         Box::pin(async move {
-            if access == Access::Random
-                && let Some(bytes) = self.0.read_span_without_blocking(name, &span)
-            {
-                return Ok(bytes);
+            // Buffers are made here. Memory from the many threads that block would fragment.
+            let length = span_length(&span);
+            if access == Access::Streaming {
+                let skipped = span_length(&(0..span.start % ALIGNMENT as u64));
+                let (place, needed) = (span.start - skipped as u64, skipped + length);
+                let buffer =
+                    self.read_into(name, access, (place, needed), self.0.buffers.lend(needed));
+                return Ok(Bytes::from_owner(buffer.await?).slice(skipped..needed));
             }
-            let (shared, name) = (self.0.clone(), name.to_owned());
-            self.with_disk(move |disk| {
-                shared.read_span(&name, span, access).map_err(|cause| match cause.kind() {
-                    io::ErrorKind::NotFound => damaged(&name, "it is missing"),
-                    io::ErrorKind::UnexpectedEof => damaged(&name, "it is cut short"),
-                    _ => io_error(disk, "read", &name, &cause),
-                })
-            })
-            .await
+            // What the operating system has in memory costs less than a trip to another thread.
+            let (file, mut buffer) = (self.0.random_files.get(name), vec![0; length]);
+            if !file.is_some_and(|file| file.read_without_blocking(&mut buffer, span.start)) {
+                buffer = self.read_into(name, access, (span.start, length), buffer).await?;
+            }
+            Ok(buffer.into())
         })
     }
 

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::{ALIGNMENT, AlignedBuffer, STREAMING_BYTES};
@@ -15,38 +14,44 @@ const SPARES_MAX: usize = 6;
 #[derive(Clone, Default)]
 pub(super) struct Pool(Arc<Mutex<Vec<AlignedBuffer>>>);
 
-struct Loan {
-    buffer: Option<AlignedBuffer>,
-    pool: Pool,
+/// An aligned buffer, which goes back to its pool if it came from one.
+pub(super) struct Loan {
+    buffer: AlignedBuffer,
+    length: usize,
+    pool: Option<Pool>,
 }
 
 impl Pool {
-    /// Has `fill` fill an aligned buffer of at least `length` bytes, and returns that too.
-    pub(super) fn fill<T>(&self, length: usize, fill: impl FnOnce(&mut [u8]) -> T) -> (Bytes, T) {
+    /// A buffer of `length` bytes, rounded up to the alignment.
+    pub(super) fn lend(&self, length: usize) -> Loan {
+        let length = length.next_multiple_of(ALIGNMENT);
         // A short read must not hold much more memory than its reader has accounted for.
-        if !(BUFFER_BYTES / 2..=BUFFER_BYTES).contains(&length) {
-            let mut buffer = AlignedBuffer::zeroed(length);
-            let filled = fill(&mut buffer);
-            return (buffer.freeze(), filled);
+        if !(BUFFER_BYTES / 4 * 3..=BUFFER_BYTES).contains(&length) {
+            return Loan { buffer: AlignedBuffer::zeroed(length), length, pool: None };
         }
         let spare = self.0.lock().pop();
-        let mut buffer = spare.unwrap_or_else(|| AlignedBuffer::zeroed(BUFFER_BYTES));
-        let filled = fill(&mut buffer[..length.next_multiple_of(ALIGNMENT)]);
-        (Bytes::from_owner(Loan { buffer: Some(buffer), pool: self.clone() }), filled)
+        let buffer = spare.unwrap_or_else(|| AlignedBuffer::zeroed(BUFFER_BYTES));
+        Loan { buffer, length, pool: Some(self.clone()) }
     }
 }
 
 impl AsRef<[u8]> for Loan {
     fn as_ref(&self) -> &[u8] {
-        self.buffer.as_deref().unwrap_or_default()
+        &self.buffer[..self.length]
+    }
+}
+
+impl AsMut<[u8]> for Loan {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer[..self.length]
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let mut spares = self.pool.0.lock();
-        if spares.len() < SPARES_MAX {
-            spares.extend(self.buffer.take());
+        let spares = self.pool.as_ref().map(|pool| pool.0.lock());
+        if let Some(mut spares) = spares.filter(|spares| spares.len() < SPARES_MAX) {
+            spares.push(std::mem::take(&mut self.buffer));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebla_model::{Reply, Result};
 
 use super::{Folder, directory_of};
-use crate::{Access, AlignedBuffer, File, STREAMING_BYTES, Upload, io_error};
+use crate::{Access, AlignedBuffer, File, Upload, io_error};
 
 struct FileUpload {
     folder: Folder,
@@ -16,13 +16,17 @@ struct FileUpload {
     written_bytes: u64,
 }
 
-pub(super) async fn begin(folder: &Folder, name: &str) -> Result<Box<dyn Upload>> {
+pub(super) async fn begin(
+    folder: &Folder,
+    name: &str,
+    piece_bytes: usize,
+) -> Result<Box<dyn Upload>> {
     let (owner, name) = (folder.clone(), Arc::<str>::from(name));
     folder
         .with_disk(move |disk| {
             let file = disk.create(&name, Access::Streaming);
             let file = file.map_err(|cause| io_error(disk, "create", &name, &cause))?;
-            let piece = Some(AlignedBuffer::with_capacity(STREAMING_BYTES));
+            let piece = Some(AlignedBuffer::with_capacity(piece_bytes));
             Ok(Box::new(FileUpload { folder: owner, name, file, piece, written_bytes: 0 }) as _)
         })
         .await

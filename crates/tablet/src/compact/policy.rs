@@ -9,6 +9,7 @@ use super::tiers::{FAN_IN, merge_starts};
 use crate::ids::SchemaVersion;
 use crate::layout::Layout;
 use crate::sstable::section::Section;
+use crate::tablet::sections::stored_bytes;
 
 const SECOND: Timestamp = 1_000_000;
 /// However much garbage there is, a tablet rests this long between major compactions.
@@ -54,9 +55,8 @@ pub(crate) fn plan(layout: &Layout, sections: &[Arc<Section>], dropped_bytes: u6
         groups.iter().flat_map(|sections| layers(sections)).any(|layer| depth(layer) > 1);
     garbage_bytes += groups.iter().map(|sections| deleted_bytes(sections)).sum::<u64>();
 
-    let stored_bytes: u64 = sections.iter().map(|section| section.stored_bytes).sum();
     let is_ripe = is_misplaced
-        || (garbage_bytes > 0 && garbage_bytes * GARBAGE_SHARE >= stored_bytes)
+        || (garbage_bytes > 0 && garbage_bytes * GARBAGE_SHARE >= stored_bytes(sections))
         || fragments(sections) >= FRAGMENTS_MAX
         || sections.iter().any(|section| outlived_a_rule(layout, section, layout.version()));
     let rested =
@@ -79,7 +79,7 @@ fn layers(sections: &[Arc<Section>]) -> impl Iterator<Item = &[Arc<Section>]> {
 /// The newest sections of a group, if it pays to merge them.
 fn merge_inputs<'a>(layout: &Layout, sections: &'a [Arc<Section>]) -> Option<&'a [Arc<Section>]> {
     let layers: Vec<_> = layers(sections).collect();
-    let bytes = |layer: &&[Arc<Section>]| layer.iter().map(|section| section.stored_bytes).sum();
+    let bytes = |layer: &&[Arc<Section>]| stored_bytes(layer);
     let inputs = merge_starts(layers.iter().map(bytes)).find_map(|first| {
         let inputs = &sections[layers[..first].iter().map(|layer| layer.len()).sum()..];
         // Ever-increasing keys make layers that lie side by side. Merging those gains nothing.
@@ -116,7 +116,7 @@ fn deleted_bytes(sections: &[Arc<Section>]) -> u64 {
         |field: fn(&Section) -> u64| sections.iter().map(|section| field(section)).sum::<u64>();
     let (deleting, rows) = (sum(|section| section.deleting_rows), sum(|section| section.row_count));
     let share = deleting as f64 / rows.saturating_sub(deleting).max(deleting).max(1) as f64;
-    (share * sum(|section| section.stored_bytes) as f64) as u64
+    (share * stored_bytes(sections) as f64) as u64
 }
 
 /// How many more references there are than sections, since dropping rows cuts them in two.

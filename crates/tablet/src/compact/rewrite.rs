@@ -18,6 +18,7 @@ use crate::sstable::cursor::SectionCursor;
 use crate::sstable::fetch::Purpose;
 use crate::sstable::section::{Section, SectionInfo};
 use crate::sstable::writer::{FileWriter, Packing, SectionWriter};
+use crate::tablet::sections::stored_bytes;
 use crate::tablet::view::View;
 
 const ZSTD_FRESH_LEVEL: i32 = 1;
@@ -86,11 +87,11 @@ impl<'a> Rewrite<'a> {
         };
         let (sample, rows) = (reader(), reader());
         let raw_bytes: u64 = inputs.iter().map(|section| section.raw_bytes).sum();
-        let stored_bytes: u64 = inputs.iter().map(|section| section.stored_bytes).sum();
+
         let codec = self.view.layout.groups[group].settings.codec;
         let wants_dictionary = self.kind == Kind::Major
             && matches!(codec, Codec::Auto | Codec::Zstd)
-            && stored_bytes < raw_bytes;
+            && stored_bytes(inputs) < raw_bytes;
         let dictionary = match wants_dictionary {
             true => dictionary::sample(self.engine, sample, raw_bytes, self.check).await?,
             false => Vec::new(),

@@ -23,7 +23,11 @@ impl BlockBuilder {
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.bytes.len()
+        self.bytes.len() + size_of_val(&self.offsets[..])
+    }
+
+    pub(crate) fn mean_entry_bytes(&self) -> usize {
+        self.size() / self.offsets.len().max(1)
     }
 
     /// Starts an entry. Its body is whatever is appended to [`Self::body`] before the next.
@@ -100,12 +104,13 @@ impl Block {
         Ok(Self { guide: Some(Guide { prefix: prefix.into(), slots }), ..self })
     }
 
-    pub(crate) fn memory_bytes(&self) -> usize {
+    /// The memory that the block takes beyond its bytes.
+    pub(crate) fn overhead_bytes(&self) -> usize {
         let guide = self
             .guide
             .as_ref()
             .map_or(0, |guide| guide.prefix.len() + size_of_val(&guide.slots[..]));
-        size_of::<Self>() + self.bytes.len() + guide
+        size_of::<Self>() + guide
     }
 
     #[inline]

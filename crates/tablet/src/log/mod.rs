@@ -24,6 +24,7 @@ use ebla_runtime::Runtime;
 use ebla_store::{Disk, Folder};
 use parking_lot::Mutex;
 
+use crate::budget::Budget;
 use crate::ids::Lsn;
 use segment::{FullSegment, Segments, WriteFailure};
 
@@ -32,8 +33,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub(crate) struct Log {
     runtime: Arc<dyn Runtime>,
     folder: Folder,
-    segment_bytes: u64,
-    bytes_max: u64,
+    budget: Budget,
     queue: Mutex<Queue>,
     /// Locked only on threads that may block. `None` until the replay has finished.
     segments: Mutex<Option<Segments>>,
@@ -79,13 +79,12 @@ impl Drop for Relay {
 }
 
 impl Log {
-    /// A log that tries to stay under `bytes_max`. It must be replayed before it is written.
-    pub(crate) fn new(runtime: Arc<dyn Runtime>, folder: Folder, bytes_max: u64) -> Self {
+    /// A log that must be replayed before it is written.
+    pub(crate) fn new(runtime: Arc<dyn Runtime>, folder: Folder, budget: Budget) -> Self {
         Self {
             runtime,
             folder,
-            segment_bytes: (bytes_max / 8).min(16 << 20),
-            bytes_max,
+            budget,
             queue: Mutex::default(),
             segments: Mutex::default(),
             durable: AtomicU64::default(),
@@ -101,8 +100,8 @@ impl Log {
 
     fn resume(&self, full: VecDeque<FullSegment>, last: Lsn) {
         self.mark_replayed(last);
-        let segments = Segments::new(full, last, self.runtime.random(), self.segment_bytes);
-        self.overdue.store(segments.overdue(self.bytes_max).0, Ordering::Relaxed);
+        let segments = Segments::new(full, last, self.runtime.random(), &self.budget);
+        self.overdue.store(segments.overdue().0, Ordering::Relaxed);
         *self.segments.lock() = Some(segments);
     }
 
@@ -229,7 +228,7 @@ impl Log {
             if !log.is_durable(last) {
                 segments.append(disk, &frame, Lsn(log.obsolete.load(Ordering::Relaxed)))?;
                 log.durable.store(last.0, Ordering::Release);
-                log.overdue.store(segments.overdue(log.bytes_max).0, Ordering::Relaxed);
+                log.overdue.store(segments.overdue().0, Ordering::Relaxed);
             }
             Ok(())
         };

@@ -76,9 +76,10 @@ fn read_segment(disk: &dyn Disk, id: SegmentId) -> Result<Vec<(Lsn, Bytes)>> {
         let size = usize::try_from(file.size()?).map_err(io::Error::other)?;
         let mut bytes = AlignedBuffer::zeroed(size);
         let length = file.read_at(&mut bytes, 0)?;
-        io::Result::Ok(bytes.freeze().slice(..length))
+        io::Result::Ok((bytes, length))
     };
-    let bytes = read().map_err(|cause| io_error(disk, "read", &name, &cause))?;
+    let (buffer, length) = read().map_err(|cause| io_error(disk, "read", &name, &cause))?;
+    let bytes = &buffer[..length];
     let header_at = |offset: usize| Header::decode(bytes.get(offset..)?, id, offset as u64).ok();
 
     let (mut records, mut offset) = (Vec::new(), 0);

@@ -12,10 +12,11 @@ use ebla_model::{Error, Result};
 use ebla_store::{Access, AlignedBuffer, Directory, Disk, File, io_error};
 
 use super::frame::Header;
+use crate::budget::Budget;
 use crate::format::coding::to_u32;
 use crate::ids::Lsn;
 
-const BUFFER_BYTES: usize = 1 << 20;
+const SEGMENT_BYTES_MAX: u64 = 16 << 20;
 /// How far a small frame extends a new segment.
 const ZEROS_AHEAD_BYTES: usize = 512 << 10;
 /// Obsolete segments beyond this many are removed.
@@ -66,6 +67,8 @@ pub(super) struct Segments {
     next_id: SegmentId,
     last_lsn: Lsn,
     segment_bytes: u64,
+    /// How many full segments the budget allows.
+    full_max: usize,
     buffer: AlignedBuffer,
     lasting_failure: Option<WriteFailure>,
 }
@@ -76,25 +79,27 @@ impl Segments {
         full: VecDeque<FullSegment>,
         last_lsn: Lsn,
         salt: u64,
-        segment_bytes: u64,
+        budget: &Budget,
     ) -> Self {
         let number = full.back().map_or(1, |last| last.id.number + 1);
-        let buffer = AlignedBuffer::with_capacity(BUFFER_BYTES);
+        let buffer = AlignedBuffer::with_capacity(budget.write_buffer_bytes);
+        let segment_bytes = (budget.log_bytes / 8).min(SEGMENT_BYTES_MAX);
+        let full_max = (budget.log_bytes / segment_bytes) as usize;
         Self {
             full,
             open: None,
             next_id: SegmentId { number, first_lsn: Lsn::default(), salt },
             last_lsn,
             segment_bytes,
+            full_max,
             buffer,
             lasting_failure: None,
         }
     }
 
-    /// The last record of the segment that must go for the log to be `bytes_max` long at most.
-    pub(super) fn overdue(&self, bytes_max: u64) -> Lsn {
-        let kept = usize::try_from(bytes_max / self.segment_bytes).unwrap_or(usize::MAX);
-        self.full.iter().rev().nth(kept).map_or(Lsn::default(), |segment| segment.last_lsn)
+    /// The last record of the segments that the budget does not allow.
+    pub(super) fn overdue(&self) -> Lsn {
+        self.full.iter().rev().nth(self.full_max).map_or(Lsn::default(), |segment| segment.last_lsn)
     }
 
     /// Writes and syncs one frame. No record up to `obsolete` is needed any more.

@@ -11,11 +11,14 @@ use parking_lot::Mutex;
 
 use super::scan::Leg;
 
-const PARKED_MAX: usize = 64;
+/// About what a parked reader holds beyond its read-ahead: a block of each layer.
+const READER_BYTES: u64 = 128 << 10;
 const STAY_MAX: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub(crate) struct Parking(Mutex<Spaces>);
+pub(crate) struct Parking {
+    spaces: Mutex<Spaces>,
+    capacity: usize,
+}
 
 #[derive(Default)]
 struct Spaces {
@@ -31,12 +34,16 @@ pub(crate) struct Ticket {
 }
 
 impl Parking {
+    pub(crate) fn new(memory_bytes: u64) -> Self {
+        Self { spaces: Mutex::default(), capacity: (memory_bytes / READER_BYTES) as usize }
+    }
+
     pub(crate) fn park(self: &Arc<Self>, leg: Box<Leg>, now: Instant) -> Ticket {
-        let mut spaces = self.0.lock();
+        let mut spaces = self.spaces.lock();
         spaces.last_number += 1;
         let number = spaces.last_number;
         spaces.legs.insert(number, (now, leg));
-        if spaces.legs.len() > PARKED_MAX {
+        if spaces.legs.len() > self.capacity {
             spaces.legs.pop_first();
         }
         Ticket { parking: self.clone(), number }
@@ -48,7 +55,7 @@ impl Parking {
             let is_stale = |_: &u64, (since, leg): &mut (Instant, Box<Leg>)| {
                 now.duration_since(*since) > STAY_MAX || leg.is_outdated()
             };
-            self.0.lock().legs.extract_if(.., is_stale).collect()
+            self.spaces.lock().legs.extract_if(.., is_stale).collect()
         };
         // Freeing a memtable takes a while, so it happens outside the lock.
         drop(stale);
@@ -57,7 +64,7 @@ impl Parking {
 
 impl Ticket {
     pub(crate) fn redeem(&self) -> Option<Box<Leg>> {
-        self.parking.0.lock().legs.remove(&self.number).map(|(_, leg)| leg)
+        self.parking.spaces.lock().legs.remove(&self.number).map(|(_, leg)| leg)
     }
 }
 

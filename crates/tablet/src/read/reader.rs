@@ -73,13 +73,18 @@ impl Reader {
         sources: Vec<Source>,
         reversed: bool,
     ) -> Self {
+        let groups = match &selection {
+            Selection::Everything => view.layout.groups.len() - 1,
+            Selection::Only(families) => families.len(),
+        };
+        let breadth = sources.len().min(groups * view.plan.depth);
         Self {
             view,
             selection,
             as_of,
             observed: Lsn::default(),
             cells: CellMerge::new(durable_time),
-            rows: RowMerge::new(sources, reversed),
+            rows: RowMerge::new(sources, breadth, reversed),
             runs: SmallVec::new(),
             family_runs: 0..0,
             is_merging: false,

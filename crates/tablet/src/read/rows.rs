@@ -21,7 +21,7 @@ pub(crate) struct Sweep {
     pub(crate) reversed: bool,
     /// Present if the range is a single key.
     pub(crate) only_key: Option<KeyHash>,
-    /// How many layers are being read at once.
+    /// The most sections that are read at once.
     pub(crate) breadth: usize,
     /// Whether the reader means to go on to the range's end.
     pub(crate) is_unlimited: bool,
@@ -78,14 +78,9 @@ pub(crate) struct RowMerge {
 }
 
 impl RowMerge {
-    pub(crate) fn new(sources: Vec<Source>, reversed: bool) -> Self {
-        let sweep = Sweep {
-            range: KeyRange::ALL,
-            reversed,
-            only_key: None,
-            breadth: sources.len(),
-            is_unlimited: false,
-        };
+    pub(crate) fn new(sources: Vec<Source>, breadth: usize, reversed: bool) -> Self {
+        let sweep =
+            Sweep { range: KeyRange::ALL, reversed, only_key: None, breadth, is_unlimited: false };
         Self { sources, sweep, current: SourceList::new(), waiting: SourceList::new() }
     }
 

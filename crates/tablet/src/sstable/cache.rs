@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use ebla_model::Result;
@@ -35,17 +36,17 @@ pub(crate) enum Contents {
 #[derive(Clone)]
 struct Memory;
 
-/// Allocators round a size up, by an eighth on average.
+/// Allocators round a size up to one of four classes between powers of two.
 fn weight(bytes: usize) -> u64 {
-    (ENTRY_BYTES + bytes + bytes / 8) as u64
+    (ENTRY_BYTES + bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(1))) as u64
 }
 
 impl Weighter<Key, Contents> for Memory {
     fn weight(&self, _: &Key, contents: &Contents) -> u64 {
-        weight(match contents {
-            Contents::Rows(block) => block.memory_bytes(),
-            Contents::Chunk(run) => run.len(),
-        })
+        match contents {
+            Contents::Rows(block) => weight(block.bytes.len()) + block.overhead_bytes() as u64,
+            Contents::Chunk(run) => weight(run.len()),
+        }
     }
 }
 
@@ -56,7 +57,8 @@ impl Weighter<Key, Arc<Index>> for Memory {
 }
 
 pub(crate) struct Caches {
-    budget_bytes: u64,
+    /// It varies with what the memtables leave free.
+    budget_bytes: AtomicU64,
     indexes: Cache<Key, Arc<Index>, Memory>,
     resident_blocks: Cache<Key, Contents, Memory>,
     blocks: Cache<Key, Contents, Memory>,
@@ -78,13 +80,13 @@ where
 
 /// The share that a cache may take of what those before it have left.
 fn most_of(bytes: u64) -> u64 {
-    bytes - bytes / 8
+    bytes - bytes / 16
 }
 
 impl Caches {
     pub(crate) fn new(budget_bytes: u64) -> Self {
         Self {
-            budget_bytes,
+            budget_bytes: AtomicU64::new(budget_bytes),
             indexes: cache(most_of(budget_bytes)),
             resident_blocks: cache(most_of(budget_bytes)),
             blocks: cache(budget_bytes),
@@ -148,8 +150,16 @@ impl Caches {
         self.rebalance();
     }
 
+    pub(crate) fn set_budget(&self, budget_bytes: u64) {
+        if self.budget_bytes.swap(budget_bytes, Ordering::Relaxed) != budget_bytes {
+            self.indexes.set_capacity(most_of(budget_bytes));
+            self.rebalance();
+        }
+    }
+
     fn rebalance(&self) {
-        let for_blocks = self.budget_bytes.saturating_sub(self.indexes.weight());
+        let for_blocks =
+            self.budget_bytes.load(Ordering::Relaxed).saturating_sub(self.indexes.weight());
         self.resident_blocks.set_capacity(most_of(for_blocks));
         self.blocks.set_capacity(for_blocks.saturating_sub(self.resident_blocks.weight()));
     }

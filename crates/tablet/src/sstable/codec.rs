@@ -20,6 +20,7 @@ const TRAILER_BYTES: usize = 1 + 4 + 8;
 pub(super) const RAW_BYTES_MAX: usize = 128 << 20;
 /// After blocks that would not shrink, up to this many are stored without trying.
 const SKIPS_MAX: u32 = 64;
+const TELLING_BYTES_MIN: usize = 2 << 10;
 
 const RAW: u8 = 0;
 const LZ4: u8 = 1;
@@ -108,7 +109,9 @@ impl Compressor {
     }
 
     fn compress(&mut self, raw: &[u8]) -> Option<(u8, &[u8])> {
-        if self.skips > 0 || matches!(self.method, Method::None) {
+        // Small blocks are cheap to try, and those between large values say nothing about them.
+        let is_telling = raw.len() >= TELLING_BYTES_MIN;
+        if (is_telling && self.skips > 0) || matches!(self.method, Method::None) {
             self.skips = self.skips.saturating_sub(1);
             return None;
         }
@@ -120,8 +123,10 @@ impl Compressor {
         };
         // Saving less than an eighth is not worth decompressing at every read.
         let length = length.filter(|&length| length < raw.len() - raw.len() / 8);
-        self.failures = if length.is_some() { 0 } else { (self.failures + 1).min(SKIPS_MAX) };
-        self.skips = (self.failures / 4).pow(2).min(SKIPS_MAX);
+        if is_telling {
+            self.failures = if length.is_some() { 0 } else { (self.failures + 1).min(SKIPS_MAX) };
+            self.skips = (self.failures / 2).pow(2).min(SKIPS_MAX);
+        }
         Some((method, &self.scratch[..length?]))
     }
 }

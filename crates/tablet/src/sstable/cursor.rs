@@ -121,9 +121,8 @@ impl SectionCursor {
         let block = match self.block.take() {
             Some((loaded, block)) if loaded == number => block,
             _ => {
-                self.fetcher
-                    .rows(Wanted { engine, section, index, sweep, block: index.handle(number)? })
-                    .await?
+                let block = index.handle(number)?;
+                self.fetcher.rows(Wanted { engine, section, index, sweep, block, number }).await?
             }
         };
         let rows;
@@ -147,6 +146,9 @@ impl SectionCursor {
             }
             _ => self.next_block.map_or(State::Done, State::Before),
         };
+        if matches!(self.state, State::Done) {
+            self.fetcher.release();
+        }
         Ok(())
     }
 
@@ -178,6 +180,7 @@ impl SectionCursor {
         sweep: &Sweep,
     ) -> Result<Bytes> {
         let (section, index) = (&*self.section, self.index.as_ref().ok_or(Malformed)?);
-        self.fetcher.chunk(Wanted { engine, section, index, sweep, block }).await
+        let number = self.block.as_ref().ok_or(Malformed)?.0;
+        self.fetcher.chunk(Wanted { engine, section, index, sweep, block, number }).await
     }
 }

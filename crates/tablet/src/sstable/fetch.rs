@@ -3,12 +3,12 @@
 //! The blocks of a long scan are read ahead in large pieces. They stay out of the cache unless scans
 //! keep coming back and there is room, so they never evict the hot set.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::Result;
-use ebla_store::{Access, STREAMING_BYTES};
+use ebla_store::Access;
 
 use super::cache::Contents;
 use super::codec::{BlockHandle, Unpacked, unpack};
@@ -22,8 +22,6 @@ use crate::read::rows::Sweep;
 
 /// A sweep that has read this much of a section, or is bound to read twice that, is a long scan.
 const LONG_SCAN_BYTES: u64 = 128 << 10;
-/// What the windows of one reader come to, however many sections it reads.
-const READER_BYTES_MAX: u64 = 8 << 20;
 
 /// On whose behalf blocks are read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,27 +41,59 @@ pub(crate) struct Wanted<'a> {
     pub(crate) index: &'a Index,
     pub(crate) sweep: &'a Sweep,
     pub(crate) block: BlockHandle,
+    /// Its number in the index or, for a chunk, that of its row's block.
+    pub(crate) number: usize,
 }
 
 impl Wanted<'_> {
-    /// The part of the file that the whole sweep may need.
-    fn extent(&self) -> Decoded<Range<u64>> {
-        let blocks = self.index.blocks_in(&self.section.rows.intersection(&self.sweep.range))?;
-        Ok(self.index.start_of(self.section, *blocks.start())?
-            ..self.index.handle(*blocks.end())?.end())
+    /// The blocks of rows that the whole sweep may need.
+    fn extent(&self) -> Decoded<RangeInclusive<usize>> {
+        self.index.blocks_in(&self.section.rows.intersection(&self.sweep.range))
+    }
+
+    /// Where some blocks of rows lie, with their chunks.
+    fn span(&self, blocks: RangeInclusive<usize>) -> Decoded<Range<u64>> {
+        let (start, end) = (
+            self.index.start_of(self.section, *blocks.start())?,
+            self.index.handle(*blocks.end())?.end(),
+        );
+        if start < end { Ok(start..end) } else { Err(Malformed) }
+    }
+
+    /// The span of as many of `blocks` as fit `size`, unless none does.
+    fn window(
+        &self,
+        blocks: impl Iterator<Item = usize>,
+        size: u64,
+    ) -> Decoded<Option<Range<u64>>> {
+        let (mut first, mut window) = (None, None);
+        for block in blocks {
+            let first = *first.get_or_insert(block);
+            let span = self.span(first.min(block)..=first.max(block))?;
+            if span.end - span.start > size {
+                break;
+            }
+            window = Some(span);
+        }
+        Ok(window)
     }
 }
 
 pub(crate) struct Fetcher {
     purpose: Purpose,
     swept_bytes: u64,
-    last: BlockHandle,
     read_ahead: Option<Box<ReadAhead>>,
 }
 
 impl Fetcher {
     pub(crate) fn new(purpose: Purpose) -> Self {
-        Self { purpose, swept_bytes: 0, last: BlockHandle::default(), read_ahead: None }
+        Self { purpose, swept_bytes: 0, read_ahead: None }
+    }
+
+    /// The sweep has left the section.
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        self.read_ahead = None;
     }
 
     /// A new sweep begins.
@@ -115,7 +145,7 @@ impl Fetcher {
             },
         };
         self.swept_bytes += u64::from(wanted.block.bytes);
-        self.last = wanted.block;
+
         Ok(contents)
     }
 
@@ -126,7 +156,7 @@ impl Fetcher {
     /// Checks and decodes a stored block, and caches it if that is likely to pay.
     fn accept(
         &self,
-        Wanted { engine, section, index, sweep, block }: Wanted<'_>,
+        Wanted { engine, section, index, sweep, block, .. }: Wanted<'_>,
         stored: Bytes,
         is_long: bool,
         decode: fn(Bytes, bool) -> Decoded<Contents>,
@@ -158,7 +188,8 @@ impl Fetcher {
             self.purpose == Purpose::Compaction || self.swept_bytes >= LONG_SCAN_BYTES;
         if is_long || (sweep.is_unlimited && sweep.only_key.is_none()) {
             let extent = wanted.extent()?;
-            is_long |= extent.end.saturating_sub(extent.start) >= 2 * LONG_SCAN_BYTES;
+            let span = wanted.span(extent.clone())?;
+            is_long |= sweep.is_unlimited && span.end - span.start >= 2 * LONG_SCAN_BYTES;
             if is_long {
                 self.read_window(wanted, extent).await?;
             }
@@ -175,52 +206,42 @@ impl Fetcher {
         Ok((stored, is_long))
     }
 
-    /// Reads a window of `extent` around the wanted block, and starts on the one after it. For a
+    /// Reads a window that begins with the wanted block, and starts on the one after it. For a
     /// sweep that may end early, windows grow with what it has read, so that little is wasted.
-    async fn read_window(&mut self, wanted: Wanted<'_>, extent: Range<u64>) -> Result<()> {
-        let Wanted { engine, section, sweep, block, .. } = wanted;
-        let size = (READER_BYTES_MAX / 2 / sweep.breadth.max(1) as u64).min(STREAMING_BYTES as u64);
+    async fn read_window(
+        &mut self,
+        wanted: Wanted<'_>,
+        extent: RangeInclusive<usize>,
+    ) -> Result<()> {
+        let Wanted { engine, section, sweep, block, number, .. } = wanted;
+        let is_request = self.purpose != Purpose::Compaction;
+        let new = || Box::new(ReadAhead::new(engine, section.table.clone(), is_request));
+        let read_ahead = self.read_ahead.get_or_insert_with(new);
+        let (size, may_prefetch) = read_ahead.allowance(engine, sweep.breadth);
         let size = if sweep.is_unlimited { size } else { size.min(self.swept_bytes) };
-        if u64::from(block.bytes) > size {
-            return Ok(());
-        }
-        // A row's chunks lie before its block, so they are wanted after it and read forwards.
-        let follows = |earlier: BlockHandle, later: BlockHandle| {
-            earlier.end() <= later.offset && later.end() - earlier.end() <= size
-        };
-        let start = match sweep.reversed {
-            false if self.swept_bytes == 0 && block.end().saturating_sub(extent.start) <= size => {
-                extent.start
-            }
-            false if follows(self.last, block) => self.last.end(),
-            true if self.swept_bytes == 0 => block.end().saturating_sub(size),
-            true if follows(block, self.last) => self.last.offset.saturating_sub(size),
-            _ => block.offset,
-        };
-        let start = start.max(extent.start).min(block.offset);
-        let span = start..(start + size).min(extent.end).max(block.end());
+        let ahead = (0..).map_while(|step| {
+            if sweep.reversed { number.checked_sub(step) } else { Some(number + step) }
+        });
+        let ahead = ahead.take_while(|block| extent.contains(block));
 
-        let is_budgeted = self.purpose != Purpose::Compaction;
-        let read_ahead = self
-            .read_ahead
-            .get_or_insert_with(|| Box::new(ReadAhead::new(section.table.clone(), is_budgeted)));
-        let Some(loaded) = read_ahead.load(engine, span, block).await? else { return Ok(()) };
-        // The windows overlap, so that the block that straddles them is whole in the second.
-        let overlap = u64::from(block.bytes).max(self.last.bytes.into()) / 4 * 5;
-        let next = match sweep.reversed {
-            false => {
-                loaded.end.saturating_sub(overlap)
-                    ..(loaded.end.saturating_sub(overlap) + size).min(extent.end)
+        let Some(span) = wanted.window(ahead.clone(), size)? else {
+            // The row is larger than a window, so its chunks get windows of their own.
+            let end = (block.offset + size).min(wanted.index.handle(number)?.offset);
+            if end > block.end() {
+                read_ahead.load(engine, block.offset..end, block).await?;
             }
-            true => {
-                (loaded.start + overlap).saturating_sub(size).max(extent.start)
-                    ..loaded.start + overlap
-            }
+            return Ok(());
         };
-        let has_more =
-            if sweep.reversed { loaded.start > extent.start } else { loaded.end < extent.end };
-        if has_more && sweep.is_unlimited && overlap < size / 4 && next.end <= extent.end {
-            read_ahead.prefetch(engine, next);
+        if let Some(loaded) = read_ahead.load(engine, span, block).await?
+            && may_prefetch
+            && sweep.is_unlimited
+        {
+            let is_loaded = |&block: &usize| {
+                wanted.index.handle(block).is_ok_and(|block| loaded.contains(&block.offset))
+            };
+            if let Some(next) = wanted.window(ahead.skip_while(is_loaded), size)? {
+                read_ahead.prefetch(engine, next);
+            }
         }
         Ok(())
     }

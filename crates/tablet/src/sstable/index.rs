@@ -59,7 +59,7 @@ impl Index {
         };
         // Copies, so that the cache holds neither a second dictionary nor the read's padding.
         let blocks = Block::new(Bytes::copy_from_slice(&bytes[decoder.position..]))?.guided()?;
-        let memory_bytes = other_bytes + blocks.memory_bytes();
+        let memory_bytes = other_bytes + blocks.bytes.len() + blocks.overhead_bytes();
         Ok(Arc::new(Self {
             bloom: Bytes::copy_from_slice(&bytes[bloom]),
             dictionary,

@@ -10,6 +10,6 @@ pub(crate) mod cursor;
 pub(crate) mod fetch;
 pub(crate) mod file;
 pub(crate) mod index;
-mod read_ahead;
+pub(crate) mod read_ahead;
 pub(crate) mod section;
 pub(crate) mod writer;

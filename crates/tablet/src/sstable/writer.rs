@@ -27,10 +27,13 @@ const CHUNKS_PER_BLOCK_MAX: u64 = 16;
 /// Past this size, a block of rows takes only small runs, whatever its row's families hold.
 const CROWDED_BLOCK_BYTES: usize = 4 << 20;
 const SMALL_RUN_BYTES: usize = 4 << 10;
-/// A section ends at any of these, which bounds the size of an index and the memory to build one.
+/// Room for the trailer that is read with a block.
+const BLOCK_SLACK_BYTES: usize = 20;
+/// A section ends at any of these. Small sections keep an index cheap to build and to miss, and let
+/// the halves of a split share few of them.
 const SECTION_ROWS_MAX: u64 = 1 << 20;
-const SECTION_BYTES_MAX: u64 = 128 << 20;
-const INDEX_BYTES_MAX: usize = 2 << 20;
+const SECTION_BYTES_MAX: u64 = 16 << 20;
+const INDEX_BYTES_MAX: usize = 1 << 20;
 
 /// The file as a sequence of blocks. It comes into being with its first.
 pub(crate) struct FileWriter {
@@ -71,7 +74,12 @@ impl FileWriter {
         }
         let upload = match &mut self.upload {
             Some(upload) => upload,
-            None => self.upload.insert(engine.objects.upload(self.table.name()).await?),
+            None => self.upload.insert(
+                engine
+                    .objects
+                    .upload(self.table.name(), engine.config.budget.write_buffer_bytes)
+                    .await?,
+            ),
         };
         upload.write(&self.pending).await?;
         Ok(self.pending.drain(..).len())
@@ -263,7 +271,8 @@ impl SectionWriter {
         self.is_in_row = false;
         self.info.deleting_rows += u64::from(std::mem::take(&mut self.is_row_deleting));
         let block_bytes = self.packing.settings.block_bytes;
-        if self.block.size() >= block_bytes
+        // Ending before a like row would overflow it keeps a block within its allocator's size class.
+        if self.block.size() + self.block.mean_entry_bytes() + BLOCK_SLACK_BYTES > block_bytes
             || self.block_chunk_bytes >= CHUNKS_PER_BLOCK_MAX * block_bytes as u64
         {
             self.end_block(file);

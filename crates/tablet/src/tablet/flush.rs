@@ -6,6 +6,7 @@ use ebla_model::Result;
 
 use super::Tablet;
 use super::manifest::{Checkpoint, Manifest, TabletState};
+use super::sections::Sections;
 use super::view::{Frozen, View};
 use crate::compact::rewrite::{Kind, Rewrite};
 use crate::sstable::section::Section;
@@ -79,7 +80,7 @@ impl Tablet {
         let view = self.view();
         let (mut checkpoint, mut sections) = (manifests.checkpoint.clone(), view.sections.to_vec());
         edit(&mut checkpoint, &mut sections);
-        sections.sort_by_key(|section| section.stamp.generation);
+        let sections = Arc::new(Sections::new(sections));
         // Later ends will be found again from the log; earlier ones have no layer left to filter.
         let oldest = sections.iter().map(|section| section.stamp.schema).min();
         let oldest = oldest.unwrap_or(checkpoint.stamp.schema);
@@ -96,7 +97,7 @@ impl Tablet {
         let state = &mut *self.state.lock();
         state.dropped_bytes = checkpoint.dropped_bytes;
         self.change_view(state, |view| {
-            view.sections = sections.into();
+            view.sections = sections;
             also(view);
         });
         manifests.checkpoint = checkpoint;

@@ -8,6 +8,7 @@ mod flush;
 pub(crate) mod load;
 mod manifest;
 mod reshape;
+pub(crate) mod sections;
 mod split_key;
 pub(crate) mod status;
 pub(crate) mod view;
@@ -31,6 +32,7 @@ use crate::read::selection::Selection;
 use crate::sstable::section::Section;
 pub use compaction::Outcome;
 use manifest::{Checkpoint, Manifests};
+use sections::Sections;
 use status::Traffic;
 use view::{Frozen, Snapshot, View};
 
@@ -84,12 +86,13 @@ impl Tablet {
         sections: Vec<Arc<Section>>,
     ) -> Arc<Self> {
         let Checkpoint { redo, stamp, dropped_bytes, .. } = manifests.checkpoint;
+        let sections = Arc::new(Sections::new(sections));
         let plan = Arc::new(policy::plan(&layout, &sections, dropped_bytes));
         let depth = AtomicUsize::new(plan.depth);
         let view = Arc::new(View {
             layout: layout.clone(),
             rule_ends: manifests.checkpoint.rule_ends.clone(),
-            sections: sections.into(),
+            sections,
             frozen: Vec::new(),
             active: Arc::default(),
             plan,

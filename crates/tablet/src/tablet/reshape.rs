@@ -9,6 +9,7 @@ use ebla_model::{KeyRange, Result, Timestamp};
 
 use super::compaction::Outcome;
 use super::manifest::{Checkpoint, Manifest, Manifests, TabletState};
+use super::sections::stored_bytes;
 use super::{State, Tablet};
 use crate::ids::{Lsn, TabletId};
 use crate::layout::Layout;
@@ -175,11 +176,8 @@ impl Tablet {
         self.engine.add_memtable_bytes(-frozen_bytes - std::mem::take(&mut state.active_bytes));
         (state.is_retired, state.first_write) = (true, None);
         self.change_view(state, |view| {
-            (view.sections, view.frozen, view.active) = (Arc::new([]), Vec::new(), Arc::default());
+            (view.sections, view.frozen, view.active) =
+                (Arc::default(), Vec::new(), Arc::default());
         });
     }
-}
-
-pub(super) fn stored_bytes(sections: &[Arc<Section>]) -> u64 {
-    sections.iter().map(|section| section.stored_bytes).sum()
 }

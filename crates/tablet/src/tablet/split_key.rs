@@ -4,7 +4,7 @@ use bytes::Bytes;
 use ebla_model::Result;
 
 use super::Tablet;
-use super::reshape::stored_bytes;
+use super::sections::stored_bytes;
 use crate::sstable::index::Index;
 
 /// How a tablet's stored bytes lie over its keys, by block.

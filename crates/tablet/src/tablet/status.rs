@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ebla_model::Timestamp;
 
 use super::Tablet;
-use super::reshape::stored_bytes;
+use super::sections::stored_bytes;
 use crate::ids::Lsn;
 
 /// A prime, so that sampling does not fall into step with a client's pattern.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ebla_model::{KeyRange, Timestamp};
 
+use super::sections::Sections;
 use crate::compact::policy::Plan;
 use crate::gc::RuleEnds;
 use crate::ids::{Lsn, SchemaVersion, Stamp};
@@ -15,7 +16,6 @@ use crate::read::rows::{Cursor, Source};
 use crate::read::selection::Selection;
 use crate::sstable::cursor::SectionCursor;
 use crate::sstable::fetch::Purpose;
-use crate::sstable::section::Section;
 
 /// A memtable that takes no more writes, and waits to be flushed.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub(crate) struct View {
     pub(crate) layout: Arc<Layout>,
     pub(crate) rule_ends: RuleEnds,
     /// All three lists run from the oldest layer to the newest.
-    pub(crate) sections: Arc<[Arc<Section>]>,
+    pub(crate) sections: Arc<Sections>,
     pub(crate) frozen: Vec<Frozen>,
     pub(crate) active: Arc<Memtable>,
     /// What the sections call for.
@@ -86,8 +86,8 @@ impl Snapshot {
         reversed: bool,
     ) -> Reader {
         let (view, layout) = (&self.view, &self.view.layout);
-        let mut sources = Vec::with_capacity(view.sections.len().min(8) + view.frozen.len() + 1);
-        for section in view.sections.iter().filter(|section| section.rows.overlaps(span)) {
+        let mut sources = Vec::with_capacity(view.plan.depth + view.frozen.len() + 1);
+        for section in view.sections.overlapping(span) {
             let mut positions = section.families.iter().filter_map(|&id| layout.position_of_id(id));
             if let Some(family) = positions.find(|&family| selection.columns(family).is_some()) {
                 let in_memory = layout.groups[layout.families[family].group].settings.in_memory;
