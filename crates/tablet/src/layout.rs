@@ -21,6 +21,8 @@ pub struct Layout {
     pub(crate) families: Vec<FamilyLayout>,
     positions_by_id: Vec<(FamilyId, usize)>,
     pub(crate) groups: Vec<GroupLayout>,
+    /// Whether what a user's read returns can depend on the time.
+    pub(crate) has_ages: bool,
 }
 
 /// What is stored; the rest of a [`Layout`] follows from it.
@@ -198,7 +200,8 @@ impl From<Definition> for Layout {
         let mut positions_by_id: Vec<_> =
             families.iter().map(|family| family.id).zip(0..).collect();
         positions_by_id.sort_unstable();
-        Self { definition, families, positions_by_id, groups }
+        let has_ages = schema.families.values().any(|family| family.gc_rule.has_age());
+        Self { definition, families, positions_by_id, groups, has_ages }
     }
 }
 

@@ -120,6 +120,22 @@ async fn one_column_of_a_huge_row_costs_a_few_blocks() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn deleted_rows_at_either_end_are_stepped_over_once() {
+    for query in [Query::all().limit(1), Query::all().reversed().limit(1)] {
+        let mut db = Db::new(GcRule::KeepAll).await;
+        db.load("f", 0..2_001).await;
+        db.flush().await;
+        db.apply_all(0..1_000, RowMutation::delete_row).await;
+        db.apply_all(1_001..2_001, RowMutation::delete_row).await;
+        db.restart().await;
+        db.read(query.clone()).await;
+        let before = db.disk_calls();
+        assert_eq!(db.read(query).await[0].key(), key(1_000).as_bytes());
+        assert!(db.disk_calls() - before <= 2, "{}", db.disk_calls() - before);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_write_among_deleted_rows_is_seen() {
     let db = Db::new(GcRule::KeepAll).await;
     db.load("f", 0..200).await;

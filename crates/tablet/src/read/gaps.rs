@@ -10,11 +10,21 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 use ebla_model::KeyRange;
+use ebla_model::limits::ROW_KEY_BYTES_MAX;
 
 use super::selection::Selection;
 use crate::ids::Lsn;
 
 const GAPS_MAX: usize = 256;
+static PAST_EVERY_KEY: [u8; ROW_KEY_BYTES_MAX + 1] = [0xFF; ROW_KEY_BYTES_MAX + 1];
+
+/// Where a sweep of `range` begins.
+pub(crate) fn origin(range: &KeyRange, reversed: bool) -> Bytes {
+    match reversed {
+        false => range.start.clone(),
+        true => range.end.clone().unwrap_or(Bytes::from_static(&PAST_EVERY_KEY)),
+    }
+}
 
 pub(crate) struct Gap {
     /// The first key past the gap.
@@ -44,14 +54,10 @@ impl Gaps {
 
     /// Cuts off the gap, if there is one, at the end of `range` where a sweep would begin.
     pub(crate) fn trim(&self, range: &mut KeyRange, reversed: bool, selection: &Selection) -> Lsn {
-        let found = match (reversed, &range.end) {
-            (false, _) => self
-                .last_before(Bound::Included(&range.start))
-                .filter(|(_, gap)| gap.end > range.start),
-            (true, Some(end)) => {
-                self.last_before(Bound::Excluded(end)).filter(|(_, gap)| gap.end >= end)
-            }
-            (true, None) => None,
+        let origin = origin(range, reversed);
+        let found = match reversed {
+            false => self.last_before(Bound::Included(&origin)).filter(|(_, gap)| gap.end > origin),
+            true => self.last_before(Bound::Excluded(&origin)).filter(|(_, gap)| gap.end >= origin),
         };
         let covers =
             |gap: &Gap| gap.selection == Selection::Everything || gap.selection == *selection;

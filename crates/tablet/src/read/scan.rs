@@ -12,6 +12,7 @@ use ebla_model::{
     Cell, Error, FamilyAccess, KeyRange, Query, ReadStats, Result, RowSink, Timestamp, successor,
 };
 
+use super::gaps;
 use super::parking::Ticket;
 use super::reader::{Flow, Reader, Visit};
 use super::selection::Selection;
@@ -216,7 +217,7 @@ impl Scan {
             hull = KeyRange { start: low.start.clone(), end: high.end.clone() };
             &hull
         };
-        let snapshot = tablet.snapshot(&next.start)?;
+        let snapshot = tablet.snapshot(&next.start, false)?;
         let selection = Selection::for_filter(&snapshot.view.layout, &self.filter, &self.access);
         Some(Box::new(Leg {
             began_after: snapshot.last_lsn,
@@ -294,8 +295,8 @@ impl Scan {
             let reader = &mut leg.reader;
             let as_of = tablet.skip_gap(&reader.view, &mut range, self.reversed, &reader.selection);
             reader.observed = reader.observed.max(as_of);
-            let origin = if self.reversed { range.end.clone() } else { Some(range.start.clone()) };
-            leg.empty_start = origin.map(|origin| (origin, 0));
+
+            leg.empty_start = Some((gaps::origin(&range, self.reversed), 0));
         }
         leg.reader.seek(range, self.rows_left > LIMIT_TOO_FAR);
         leg.is_in_range = true;
@@ -344,7 +345,7 @@ impl Scan {
             let reached = if self.reversed { Bytes::copy_from_slice(key) } else { successor(key) };
             let before = std::mem::replace(origin, reached.clone());
             let (start, end) = if self.reversed { (reached, before) } else { (before, reached) };
-            tablet.note_gap(&leg.reader.view, start, end, &leg.reader.selection, leg.began_after);
+            tablet.note_gap(&leg.reader.view, &start, &end, &leg.reader.selection, leg.began_after);
         }
     }
 

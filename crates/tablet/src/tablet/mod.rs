@@ -160,13 +160,14 @@ impl Tablet {
 
     /// The layers and the time for a read that starts at `key`. `None` once split or deleted.
     #[inline]
-    pub(crate) fn snapshot(&self, key: &[u8]) -> Option<Snapshot> {
-        let wall_time = self.engine.runtime.wall_time();
+    pub(crate) fn snapshot(&self, key: &[u8], reads_tokens: bool) -> Option<Snapshot> {
         let state = &mut *self.state.lock();
         if state.is_retired {
             return None;
         }
-        state.stamp.time = state.stamp.time.max(wall_time);
+        if reads_tokens || state.view.layout.has_ages {
+            state.stamp.time = state.stamp.time.max(self.engine.runtime.wall_time());
+        }
         state.traffic.count(key);
         for _ in 0..2 {
             if self.engine.log.is_durable(state.next_durable.0) {
@@ -319,13 +320,15 @@ impl Tablet {
     pub(crate) fn note_gap(
         &self,
         view: &View,
-        start: Bytes,
-        end: Bytes,
+        start: &[u8],
+        end: &[u8],
         selection: &Selection,
         as_of: Lsn,
     ) {
-        let mut state = self.state.lock();
+        // Copies, since either bound may be a slice of a whole request.
+        let (start, end) = (Bytes::copy_from_slice(start), Bytes::copy_from_slice(end));
         let range = KeyRange { start, end: Some(end.clone()) };
+        let mut state = self.state.lock();
         if !view.is_outdated() && !view.active.has_write_after(as_of, &range) {
             state.gaps.insert(range.start, Gap { end, selection: selection.clone(), as_of });
         }

@@ -191,7 +191,9 @@ impl Writer<'_> {
         mut take: impl FnMut(usize, Cell<'_>) -> Want,
     ) -> Result<()> {
         let (engine, row) = (&self.tablet.engine, KeyRange::single(key));
-        let snapshot = self.tablet.snapshot(key).expect("a writer's tablet is in service");
+        let reads_tokens = selection.columns(Layout::TOKENS).is_some();
+        let snapshot =
+            self.tablet.snapshot(key, reads_tokens).expect("a writer's tablet is in service");
         let mut reader = snapshot.into_reader(selection, &row, false);
         reader.seek(row, false);
         if reader.next_row(engine).await? {
