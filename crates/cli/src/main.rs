@@ -78,14 +78,13 @@ impl Cli {
 
     /// Worker threads only for a command that can keep several cores busy, and has them.
     fn runtime(&self) -> Result<Runtime> {
-        let cores = match self.command {
-            Command::Serve(_) | Command::Bench(_) => {
-                std::thread::available_parallelism().map_or(1, usize::from)
-            }
-            _ => 1,
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut builder = match self.command {
+            // Even on one core: only there does the log commit in turn with the requests.
+            Command::Serve(_) => Builder::new_multi_thread(),
+            Command::Bench(_) if cores > 1 => Builder::new_multi_thread(),
+            _ => Builder::new_current_thread(),
         };
-        let mut builder =
-            if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         builder.worker_threads(cores).enable_all().build().context("cannot start threads")
     }
 }

@@ -4,6 +4,8 @@
 //! master changes tables and schemas and sees no data. The tablet server serves reads and writes,
 //! and decides when to flush, compact and split.
 
+#![warn(clippy::disallowed_methods)]
+
 mod catalog;
 mod coordinator;
 mod maintenance;

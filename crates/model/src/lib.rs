@@ -4,6 +4,8 @@
 //! about what a request may say and what it means lives here, once. The crate does no I/O and reads
 //! no clock; [`Service`] is the interface that the layers above implement and call.
 
+#![warn(clippy::disallowed_methods)]
+
 mod context;
 mod error;
 pub mod filter;

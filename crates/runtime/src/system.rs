@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use ebla_model::Timestamp;
-use tokio::runtime::{self, Handle};
+use tokio::runtime::{self, Handle, RuntimeFlavor};
 
 use crate::{Runtime, Task};
 
@@ -56,7 +56,15 @@ impl Runtime for System {
     }
 
     fn spawn(&self, task: Task) {
-        Handle::try_current().as_ref().unwrap_or(BACKGROUND.handle()).spawn(task);
+        // A current-thread runtime runs tasks only while its owner waits in it, and others may be
+        // waiting for this one.
+        let has_threads = |caller: &Handle| caller.runtime_flavor() == RuntimeFlavor::MultiThread;
+        Handle::try_current()
+            .ok()
+            .filter(has_threads)
+            .as_ref()
+            .unwrap_or(BACKGROUND.handle())
+            .spawn(task);
     }
 
     fn spawn_background(&self, task: Task) {

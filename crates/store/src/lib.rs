@@ -4,6 +4,8 @@
 //! least that a folder and a bucket have in common. [`Disk`] is a file system, under the [`Folder`]
 //! and the commit log; it is [`LocalDisk`] in production and [`SimulatedDisk`] in tests.
 
+#![warn(clippy::disallowed_methods)]
+
 mod aligned;
 mod disk;
 pub mod document;

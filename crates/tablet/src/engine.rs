@@ -134,7 +134,7 @@ impl Engine {
         }
         let for_caches = |bytes: i64| self.config.budget.for_caches(bytes.max(0).unsigned_abs());
         if for_caches(before) != for_caches(before + growth) {
-            self.caches.set_budget(for_caches(before + growth));
+            self.caches.set_budget(|| self.config.budget.for_caches(self.memtable_bytes()));
         }
     }
 

@@ -4,6 +4,8 @@
 //! [`Scan`] merges them all, and compactions replace several by one. The tablets of a server share
 //! an [`Engine`]. The crate knows nothing of table names, routing, scheduling or the network.
 
+#![warn(clippy::disallowed_methods)]
+
 mod budget;
 mod compact;
 mod engine;

@@ -7,6 +7,7 @@ use ebla_model::{
 };
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
+use tokio::runtime::Builder;
 
 use crate::harness::{Db, key, options, schema};
 
@@ -147,27 +148,23 @@ async fn a_scan_never_shows_half_of_a_write_to_a_new_family() {
 }
 
 #[test]
-fn a_node_outlives_the_runtime_that_opened_it() {
+fn a_write_needs_no_runtime_but_its_own() {
     let folder = tempfile::tempdir().unwrap();
-    let runtime = || tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let runtime = || Builder::new_current_thread().build().unwrap();
     let (context, table) = (Context::default(), "projects/p/instances/i/tables/t".parse().unwrap());
     let node = runtime().block_on(Node::open(folder.path(), options(1 << 20))).unwrap();
     runtime()
         .block_on(node.create_table(&context, &table, schema(GcRule::KeepAll), Vec::new()))
         .unwrap();
-    let increment = || {
-        node.read_modify_write(
-            &context,
-            &table,
-            "r".into(),
-            vec![ModifyRule::increment("f", "n", 1)],
-        )
-    };
-    // This write is queued, and then its runtime stops with the commit still to come.
-    assert!(runtime().block_on(async { increment().now_or_never() }).is_none());
-    assert_eq!(
-        runtime().block_on(increment()).unwrap().value("f", "n"),
-        Some(&2_i64.to_be_bytes()[..])
-    );
+    let rules = || vec![ModifyRule::increment("f", "n", 1)];
+    let increment = || node.read_modify_write(&context, &table, "r".into(), rules());
+
+    // These writes are queued, and then their runtime idles or stops with the commit to come.
+    let idle = runtime();
+    idle.block_on(async { increment().now_or_never() });
+    runtime().block_on(increment()).unwrap();
+    Builder::new_multi_thread().build().unwrap().block_on(async { increment().now_or_never() });
+    let sum = runtime().block_on(increment()).unwrap();
+    assert_eq!(sum.value("f", "n"), Some(&4_i64.to_be_bytes()[..]));
     runtime().block_on(node.close()).unwrap();
 }

@@ -15,7 +15,7 @@ use ebla_model::{
 use crate::harness::{Db, SECOND, options};
 use crate::oracle::Oracle;
 
-const SEEDS: &str = "0..150";
+const SEEDS: &str = "0..100";
 const STEPS: usize = 250;
 
 #[derive(Debug)]

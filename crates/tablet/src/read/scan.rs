@@ -25,6 +25,8 @@ use crate::tablet::Tablet;
 const WORK_MAX: u64 = 16 << 10;
 /// What seeking costs, counted in rows.
 const WORK_PER_SEEK: u64 = 16;
+/// A filter may read all of a value and give the sink nothing.
+const VALUE_BYTES_PER_WORK: u64 = 1 << 10;
 /// A reader is replaced after this long, so that a long scan sees time pass.
 const LEG_AGE_MAX: Duration = Duration::from_secs(1);
 /// Fewer empty rows than this are cheaper to step over than to remember.
@@ -295,7 +297,6 @@ impl Scan {
             let reader = &mut leg.reader;
             let as_of = tablet.skip_gap(&reader.view, &mut range, self.reversed, &reader.selection);
             reader.observed = reader.observed.max(as_of);
-
             leg.empty_start = Some((gaps::origin(&range, self.reversed), 0));
         }
         leg.reader.seek(range, self.rows_left > LIMIT_TOO_FAR);
@@ -362,7 +363,7 @@ impl Scan {
             let visit = reader.visit(engine, |key, _, cell| {
                 row.is_seen = true;
                 stats.cells_seen += u64::from(!row.is_replay);
-                *work += 1;
+                *work += 1 + cell.value.len() as u64 / VALUE_BYTES_PER_WORK;
                 let mut emit = |cell: Cell<'_>| row.give(key, cell, sink, stats);
                 let want = if passes_all {
                     emit(cell);

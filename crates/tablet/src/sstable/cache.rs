@@ -5,10 +5,10 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use ebla_model::Result;
+use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
@@ -58,7 +58,7 @@ impl Weighter<Key, Arc<Index>> for Memory {
 
 pub(crate) struct Caches {
     /// It varies with what the memtables leave free.
-    budget_bytes: AtomicU64,
+    budget_bytes: Mutex<u64>,
     indexes: Cache<Key, Arc<Index>, Memory>,
     resident_blocks: Cache<Key, Contents, Memory>,
     blocks: Cache<Key, Contents, Memory>,
@@ -86,7 +86,7 @@ fn most_of(bytes: u64) -> u64 {
 impl Caches {
     pub(crate) fn new(budget_bytes: u64) -> Self {
         Self {
-            budget_bytes: AtomicU64::new(budget_bytes),
+            budget_bytes: Mutex::new(budget_bytes),
             indexes: cache(most_of(budget_bytes)),
             resident_blocks: cache(most_of(budget_bytes)),
             blocks: cache(budget_bytes),
@@ -150,16 +150,18 @@ impl Caches {
         self.rebalance();
     }
 
-    pub(crate) fn set_budget(&self, budget_bytes: u64) {
-        if self.budget_bytes.swap(budget_bytes, Ordering::Relaxed) != budget_bytes {
-            self.indexes.set_capacity(most_of(budget_bytes));
-            self.rebalance();
-        }
+    /// `budget_bytes` is asked under the lock, so that the latest answer is the one that stays.
+    pub(crate) fn set_budget(&self, budget_bytes: impl FnOnce() -> u64) {
+        let mut current = self.budget_bytes.lock();
+        *current = budget_bytes();
+        self.indexes.set_capacity(most_of(*current));
+        drop(current);
+        self.rebalance();
     }
 
     fn rebalance(&self) {
-        let for_blocks =
-            self.budget_bytes.load(Ordering::Relaxed).saturating_sub(self.indexes.weight());
+        let budget_bytes = self.budget_bytes.lock();
+        let for_blocks = budget_bytes.saturating_sub(self.indexes.weight());
         self.resident_blocks.set_capacity(most_of(for_blocks));
         self.blocks.set_capacity(for_blocks.saturating_sub(self.resident_blocks.weight()));
     }
