@@ -5,6 +5,7 @@
 //!   and a request that finds the queue full is turned away.
 //! - A reply counts until it is sent. Its size is known only afterwards, so this part can be
 //!   overdrawn, and then reads pause. Long scans pause first, which leaves room for new reads.
+//!   A read cannot pause within a row, so reads of long rows take turns to gather them.
 //!
 //! A peer that stalls keeps its memory only for as long as nobody else waits for it.
 
@@ -12,7 +13,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use ebla_model::{Error, ErrorKind, Result};
-use tokio::sync::{Notify, Semaphore};
+use ebla_wire::data::ChunkEncoder;
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 /// What a call takes besides its message: headers, stream state and its future.
 const CALL_BYTES: usize = 2 << 10;
@@ -31,6 +33,9 @@ pub(crate) struct Budget {
     side_bytes: usize,
     /// One for each [`Batch`].
     gates: [Gate; 2],
+    /// As many turns as the part for replies holds long rows, and at least one.
+    long_rows: Semaphore,
+    reads_awaiting_turn: AtomicUsize,
 }
 
 /// Which of its batches a read is about to fill.
@@ -64,19 +69,9 @@ impl Drop for Counted<'_> {
     }
 }
 
-/// A reply's place in the budget.
-pub(crate) struct Unsent<'a>(&'a Budget, usize);
-
-impl Drop for Unsent<'_> {
-    fn drop(&mut self) {
-        let unsent_bytes = self.0.unsent_bytes.fetch_sub(self.1, SeqCst) - self.1;
-        for gate in &self.0.gates {
-            if unsent_bytes <= gate.unsent_bytes_max && gate.paused_reads.load(SeqCst) > 0 {
-                gate.opened.notify_one();
-            }
-        }
-    }
-}
+/// A call's place in the part for replies. It must end with a [`Budget::recount`] of 0 bytes.
+#[derive(Default)]
+pub(crate) struct Unsent(usize);
 
 impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
@@ -90,6 +85,8 @@ impl Budget {
             side_bytes,
             gates: [side_bytes, side_bytes / 2]
                 .map(|unsent_bytes_max| Gate { unsent_bytes_max, ..Gate::default() }),
+            long_rows: Semaphore::new((side_bytes / ChunkEncoder::HELD_BYTES_MAX).max(1)),
+            reads_awaiting_turn: AtomicUsize::new(0),
         }
     }
 
@@ -133,11 +130,27 @@ impl Budget {
         self.queued_bytes.load(Relaxed) > 0
     }
 
-    /// Counts a reply. One huge row is counted as less, so that it does not pause every read.
-    pub(crate) fn count_unsent(&self, bytes: usize) -> Unsent<'_> {
+    /// Resizes `unsent` in one step, so that no read slips through between two counts. One huge
+    /// row is counted as less, so that it does not pause every read.
+    pub(crate) fn recount(&self, unsent: &mut Unsent, bytes: usize) {
         let bytes = bytes.min(self.side_bytes.div_ceil(3));
-        self.unsent_bytes.fetch_add(bytes, SeqCst);
-        Unsent(self, bytes)
+        let change = bytes.wrapping_sub(std::mem::replace(&mut unsent.0, bytes));
+        if change == 0 {
+            return;
+        }
+        let unsent_bytes = self.unsent_bytes.fetch_add(change, SeqCst).wrapping_add(change);
+        for gate in &self.gates {
+            if unsent_bytes <= gate.unsent_bytes_max && gate.paused_reads.load(SeqCst) > 0 {
+                gate.opened.notify_one();
+            }
+        }
+    }
+
+    /// Waits for a turn to gather a long row. Its holder must never wait for [`Self::room_for`],
+    /// since the reads behind it are counted.
+    pub(crate) async fn long_row_turn(&self) -> SemaphorePermit<'_> {
+        let _waiting = Counted::new(&self.reads_awaiting_turn, 1);
+        self.long_rows.acquire().await.expect("the semaphore is never closed")
     }
 
     pub(crate) fn has_room_for(&self, batch: Batch) -> bool {
@@ -145,11 +158,12 @@ impl Budget {
     }
 
     pub(crate) fn has_paused_reads(&self) -> bool {
-        self.gates.iter().any(|gate| gate.paused_reads.load(SeqCst) > 0)
+        self.reads_awaiting_turn.load(SeqCst) > 0
+            || self.gates.iter().any(|gate| gate.paused_reads.load(SeqCst) > 0)
     }
 
     /// Waits for room. The caller must then count its batch: the next paused read is let through
-    /// when that count ends.
+    /// by a count that leaves room.
     pub(crate) async fn room_for(&self, batch: Batch) {
         let gate = &self.gates[batch as usize];
         let _paused = Counted::new(&gate.paused_reads, 1);

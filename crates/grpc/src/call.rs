@@ -22,6 +22,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use crate::Door;
+use crate::budget::Unsent;
 
 /// How long a silent peer may hold memory that another call waits for.
 const STALL: Duration = Duration::from_secs(2);
@@ -71,6 +72,7 @@ pub(crate) struct Call {
     deadline: Option<Instant>,
     timer: Option<Pin<Box<Sleep>>>,
     admitted_cost: u32,
+    unsent: Unsent,
     /// How a reply is cut off. Clients send a refused call again, so only a read may be refused.
     pub(crate) abort_reason: Reason,
 }
@@ -89,6 +91,7 @@ impl Call {
             deadline: None,
             timer: None,
             admitted_cost: 0,
+            unsent: Unsent::default(),
             abort_reason: Reason::CANCEL,
         }
     }
@@ -217,6 +220,11 @@ impl Call {
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
+    /// Counts `bytes` as all the memory that the reply holds, until the next count or the call ends.
+    pub(crate) fn count_unsent(&mut self, bytes: usize) {
+        self.door.budget.recount(&mut self.unsent, bytes);
+    }
+
     /// Sends the reply's headers if they are not sent yet.
     pub(crate) fn open_reply(&mut self) -> Result<&mut SendStream<Piece>> {
         match &mut self.body {
@@ -238,6 +246,7 @@ impl Call {
     /// Ends the call with `messages`, which are framed.
     pub(crate) async fn reply_with(&mut self, messages: Vec<u8>) -> Result<()> {
         if messages.capacity() > UNCOUNTED_BYTES_MAX {
+            self.count_unsent(messages.capacity());
             return Box::pin(self.send(messages, true)).await.map(drop);
         }
         let body = self.open_reply()?;
@@ -250,10 +259,9 @@ impl Call {
     }
 
     /// Sends framed messages, and returns their buffer once the connection has taken them all.
+    /// The caller must have counted it.
     pub(crate) async fn send(&mut self, mut buffer: Vec<u8>, is_last: bool) -> Result<Vec<u8>> {
         self.open_reply()?;
-        let door = Arc::clone(&self.door);
-        let _unsent = door.budget.count_unsent(buffer.capacity());
         let holds_much = self.admitted_cost as usize > UNCOUNTED_BYTES_MAX;
         let is_wanted = |door: &Door| {
             door.budget.has_paused_reads() || (holds_much && door.budget.has_queued_requests())
@@ -290,6 +298,7 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         self.door.budget.release(self.admitted_cost);
+        self.count_unsent(0);
         if self.trailers.is_some() {
             // The library would cancel the stream, which Node takes for the clean end of a read.
             self.finish(Err(Error::new(ErrorKind::Unknown, "the server abandoned the call")));

@@ -1,7 +1,7 @@
 //! `ReadRows`. A read holds one batch at a time, and fills the next only once that one is sent.
 //!
-//! A row that fits a message is sent whole, so it may be gathered over several fills. It counts as
-//! unsent meanwhile.
+//! A row that fits a message is sent whole, so it may be gathered over several fills. What a read
+//! holds is counted without a gap from each fill to its send, and a long row needs a turn as well.
 
 use std::pin::pin;
 use std::time::Instant;
@@ -37,7 +37,10 @@ impl Scan {
         let rows = call.wait(door.service.read(context, &table, query)).await??;
         let mut scan = Self { rows, encoder: ChunkEncoder::default(), started };
         match scan.fill(door, call, Batch::First).await? {
-            Progress::More => Ok(Some(Box::new(scan))),
+            Progress::More => {
+                call.count_unsent(scan.encoder.memory_bytes());
+                Ok(Some(Box::new(scan)))
+            }
             Progress::Done => scan.finish(call).await.map(|()| None),
         }
     }
@@ -50,6 +53,7 @@ impl Scan {
         reports_scanned_keys: bool,
     ) -> Result<()> {
         let mut reported_key = Vec::new();
+        let mut turn = None;
         loop {
             if reports_scanned_keys
                 && self.encoder.is_empty()
@@ -60,19 +64,25 @@ impl Scan {
                 key.clone_into(&mut reported_key);
             }
             let batch = self.encoder.take();
-            let held = door.budget.count_unsent(self.encoder.memory_bytes());
+            call.count_unsent(batch.capacity() + self.encoder.memory_bytes());
             if batch.is_empty() {
                 // Nothing else would give way to other tasks, or notice that the client has left.
                 call.wait(pin!(tokio::task::yield_now())).await?;
             }
-            match call.send(batch, false).await? {
-                sent if door.budget.has_room_for(Batch::Later) => self.encoder.recycle(sent),
+            let sent = call.send(batch, false).await?;
+            call.count_unsent(self.encoder.memory_bytes());
+            if door.budget.has_room_for(Batch::Later) {
+                self.encoder.recycle(sent);
+            } else {
                 // The scan is about to pause, and must not sit on a buffer.
-                sent => drop(sent),
+                drop(sent);
             }
-            let progress = self.fill(door, call, Batch::Later).await?;
-            drop(held);
-            if progress == Progress::Done {
+            if !self.encoder.is_within_row() {
+                turn = None;
+            } else if turn.is_none() && self.encoder.holds_long_row() {
+                turn = Some(call.wait(Box::pin(door.budget.long_row_turn())).await?);
+            }
+            if self.fill(door, call, Batch::Later).await? == Progress::Done {
                 return self.finish(call).await;
             }
         }
@@ -81,10 +91,11 @@ impl Scan {
     async fn fill(&mut self, door: &Door, call: &mut Call, batch: Batch) -> Result<Progress> {
         // Within a row, a read holds memory that only going on can free.
         if !door.budget.has_room_for(batch) && !self.encoder.is_within_row() {
+            call.count_unsent(0);
             call.wait(Box::pin(door.budget.room_for(batch))).await?;
         }
         // Counted ahead, or any number of reads could wait for the disk and then fill at once.
-        let _expected = door.budget.count_unsent(ChunkEncoder::FULL_BYTES);
+        call.count_unsent(self.encoder.memory_bytes().max(ChunkEncoder::FULL_BYTES));
         call.wait(self.rows.fill(&mut self.encoder)).await?
     }
 

@@ -4,6 +4,7 @@
 
 mod aggregates;
 mod harness;
+mod long_rows;
 mod messages;
 mod parity;
 mod raw;

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 pub(crate) struct Stuck {
     calls: watch::Sender<Calls>,
     panics: bool,
+    rows: Option<Box<dyn Fn() -> Box<dyn RowStream> + Send + Sync>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,6 +32,11 @@ impl Stuck {
     /// A service whose calls panic instead.
     pub(crate) fn panicking() -> Self {
         Self { panics: true, ..Self::default() }
+    }
+
+    /// A service that does answer reads, each with a stream from `rows`.
+    pub(crate) fn reading(rows: impl Fn() -> Box<dyn RowStream> + Send + Sync + 'static) -> Self {
+        Self { rows: Some(Box::new(rows)), ..Self::default() }
     }
 
     pub(crate) async fn until(&self, reached: impl FnMut(&Calls) -> bool) -> Calls {
@@ -57,6 +63,18 @@ macro_rules! never_answer {
 }
 
 impl Service for Stuck {
+    fn read<'a>(
+        &'a self,
+        context: &'a Context,
+        _: &'a TableName,
+        _: Query,
+    ) -> Reply<'a, Box<dyn RowStream>> {
+        match &self.rows {
+            Some(rows) => Box::pin(async { Ok(rows()) }),
+            None => Box::pin(self.wait(context)),
+        }
+    }
+
     never_answer! {
         create_table(&'a TableName, Schema, Vec<Bytes>) -> Arc<Schema>;
         schema(&'a TableName) -> Arc<Schema>;
@@ -65,7 +83,6 @@ impl Service for Stuck {
         delete_table(&'a TableName) -> ();
         drop_rows(&'a TableName, Bytes) -> ();
         compact(&'a TableName) -> ();
-        read(&'a TableName, Query) -> Box<dyn RowStream>;
         sample_keys(&'a TableName) -> Vec<KeySample>;
         mutate_row(&'a TableName, RowMutation) -> ();
         mutate_rows(&'a TableName, Vec<RowMutation>) -> Vec<Result<()>>;

@@ -50,6 +50,13 @@ pub struct ChunkEncoder {
 impl ChunkEncoder {
     /// The size of a batch: it spreads the cost of a send, and is still in the processor's cache.
     pub const FULL_BYTES: usize = 128 << 10;
+    /// The most of an open row that is held back.
+    pub const HELD_BYTES_MAX: usize = UNCUT_BYTES_MAX;
+
+    /// Whether the last [`Self::take`] held back a batch or more of an open row.
+    pub fn holds_long_row(&self) -> bool {
+        self.held_bytes >= Self::FULL_BYTES
+    }
 
     /// Whether a row has begun and not ended.
     pub fn is_within_row(&self) -> bool {
