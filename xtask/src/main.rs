@@ -100,9 +100,13 @@ fn lint() -> Result<()> {
 }
 
 fn bench(args: &[OsString]) -> Result<()> {
+    let tools = Tools::find()?;
+    // Only one suite needs the emulator, and that one fails without it.
+    let emulator = tools.emulator().inspect_err(|error| eprintln!("warning: {error:#}"));
     // It is a workspace of its own, but can reuse what this one has built.
     run(cargo()
-        .env("CARGO_TARGET_DIR", Tools::find()?.target)
+        .env("CARGO_TARGET_DIR", tools.target)
+        .envs(emulator.map(|path| ("BENCH_EMULATOR", path)))
         .args(["run", "--release", "--manifest-path", "bench/Cargo.toml", "--"])
         .args(args))
 }

@@ -1,7 +1,6 @@
 //! `ebla serve`, with its defaults and fsync, against Google's emulator, which only has memory.
 
 use std::env;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -41,7 +40,9 @@ fn listed() -> [Vec<Case>; 8] {
 pub(crate) fn run(args: &Args, workshop: &Workshop) -> Result<()> {
     let ebla = Program::Ebla { binary: workshop.ebla()?, memory: None, open_files_max: None };
     let mut ebla = Subject::new(Server::new(workshop, ebla)?);
-    let mut emulator = Subject::new(Server::new(workshop, Program::Emulator(find_emulator()?))?);
+    let emulator = env::var_os("BENCH_EMULATOR")
+        .context("no emulator: `cargo xtask bench` installs one and names it in BENCH_EMULATOR")?;
+    let mut emulator = Subject::new(Server::new(workshop, Program::Emulator(emulator.into()))?);
     println!("\n## Against Google's emulator");
 
     if args.workloads.is_empty() {
@@ -61,22 +62,6 @@ pub(crate) fn run(args: &Args, workshop: &Workshop) -> Result<()> {
         Comparison { peer: "Emulator", rows, huge_rows_max: 1, settings: args.settings() };
     print_range_rule(&comparison.run(&select(args, &listed()), &mut ebla, &mut emulator)?);
     Ok(())
-}
-
-/// The emulator comes only with the Cloud SDK, so it is looked for and not installed.
-fn find_emulator() -> Result<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let beside_gcloud = |folder: &PathBuf| {
-        let gcloud = folder.join("gcloud").canonicalize().ok()?;
-        Some(gcloud.ancestors().nth(2)?.join("platform/bigtable-emulator/cbtemulator"))
-    };
-    env::split_paths(&path)
-        .flat_map(|folder| [Some(folder.join("cbtemulator")), beside_gcloud(&folder)])
-        .flatten()
-        .find(|candidate| candidate.is_file())
-        .context(
-            "no cbtemulator on PATH or beside gcloud: run `gcloud components install bigtable`",
-        )
 }
 
 /// The median of five starts on an empty folder.
