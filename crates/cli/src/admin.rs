@@ -1,4 +1,4 @@
-//! The commands on whole tables: `create`, `tables` and `compact`.
+//! The commands on whole tables: `create`, `alter`, `tables` and `compact`.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -15,6 +15,7 @@ use crate::target::Target;
 #[command(after_help = "Settings of a family:
   versions=N               keep the newest N versions of each column
   age=DURATION             keep versions for this long, such as 90s, 12h or 7d
+  never                    keep every version, as by default
   RULE and RULE            drop a version only when both rules do
   RULE or RULE             drop it when either does, as with a comma; parentheses nest
   aggregate=sum|min|max    fold the numbers that `put --add` sends
@@ -46,6 +47,32 @@ impl Create {
         let splits: Vec<_> =
             self.splits.iter().map(|key| self.notation.bytes(key)).collect::<Result<_>>()?;
         target.client().await?.create_table_with_splits(&self.table, schema, splits).await?;
+        Ok(())
+    }
+}
+
+/// Add families to a table, or change the settings that are given, all at once
+#[derive(clap::Args)]
+#[command(after_help = "`ebla create --help` lists the settings. Those that are not given stay.
+
+Examples:
+  ebla alter webtable contents:codec=zstd,block=64KiB anchor:never
+  ebla alter webtable lang:group=meta,in-memory sum:group=meta")]
+pub(crate) struct Alter {
+    /// The table's id
+    table: String,
+    /// New or existing families, each as NAME or NAME:SETTING,SETTING,...
+    #[arg(value_name = "FAMILY", required = true)]
+    families: Vec<String>,
+}
+
+impl Alter {
+    pub(crate) async fn run(self, target: &Target) -> Result<()> {
+        let table = target.table(&self.table).await?;
+        let changes = schema_syntax::changes(&*table.schema().await?, &self.families)?;
+        if !changes.is_empty() {
+            table.alter(changes).await?;
+        }
         Ok(())
     }
 }

@@ -45,6 +45,7 @@ struct Cli {
 enum Command {
     Serve(serve::Serve),
     Create(admin::Create),
+    Alter(admin::Alter),
     Tables(admin::Tables),
     Put(write::Put),
     Get(read::Get),
@@ -66,6 +67,7 @@ impl Cli {
                 serve.run().await
             }
             Command::Create(create) => create.run(target).await,
+            Command::Alter(alter) => alter.run(target).await,
             Command::Tables(tables) => tables.run(target).await,
             Command::Put(put) => put.run(target).await,
             Command::Get(get) => get.run(target).await,

@@ -1,12 +1,13 @@
-//! Families as text, `NAME[:SETTING,...]`: what `create` reads and `tables --long` prints.
+//! Families as text, `NAME[:SETTING,...]`: what `create` and `alter` read, and `tables --long`
+//! prints.
 //!
 //! A storage setting is written on a family and belongs to that family's locality group. Two
 //! settings that contradict each other are an error: neither silently wins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use ebla::{Aggregate, Codec, Family, FamilyName, GcRule, LocalityGroup, Schema};
+use ebla::{Aggregate, Codec, Family, FamilyName, GcRule, LocalityGroup, Schema, SchemaChange};
 
 use crate::{gc_syntax, input};
 
@@ -16,15 +17,24 @@ const CODECS: &[(&str, Codec)] =
     &[("auto", Codec::Auto), ("none", Codec::None), ("lz4", Codec::Lz4), ("zstd", Codec::Zstd)];
 const SWITCHES: &[(&str, bool)] = &[("on", true), ("off", false), ("true", true), ("false", false)];
 
+/// The schema of a new table.
 pub(crate) fn parse(families: &[String]) -> Result<Schema> {
-    let mut draft = Draft::default();
+    let empty = Schema::default();
+    Ok(empty.changed(&changes(&empty, families)?)?)
+}
+
+/// The steps that give `schema` what `families` state, and leave the rest of it as it is.
+pub(crate) fn changes(schema: &Schema, families: &[String]) -> Result<Vec<SchemaChange>> {
+    let mut draft =
+        Draft { schema, named: BTreeSet::new(), changes: Vec::new(), storage: BTreeMap::new() };
     for text in families {
         draft.add(text).with_context(|| format!("family {text:?}"))?;
     }
-    let Draft { mut schema, storage } = draft;
-    schema.groups.extend(storage.into_iter().map(|(name, storage)| (name, storage.or_defaults())));
-    schema.check()?;
-    Ok(schema)
+    let groups = draft.storage.into_iter().map(|(name, storage)| {
+        let settings = storage.over(schema.groups.get(&name).copied().unwrap_or_default());
+        SchemaChange::SetGroup(name, settings)
+    });
+    Ok(draft.changes.into_iter().chain(groups).collect())
 }
 
 /// Each family of `schema`, with the settings that differ from the defaults.
@@ -47,17 +57,19 @@ pub(crate) fn show(schema: &Schema) -> impl Iterator<Item = String> {
     })
 }
 
-#[derive(Default)]
-struct Draft {
-    schema: Schema,
+struct Draft<'a> {
+    /// The schema before the change.
+    schema: &'a Schema,
+    named: BTreeSet<FamilyName>,
+    changes: Vec<SchemaChange>,
     storage: BTreeMap<FamilyName, Storage>,
 }
 
-impl Draft {
+impl Draft<'_> {
     fn add(&mut self, text: &str) -> Result<()> {
         let (name, settings) = text.split_once(':').unwrap_or((text, ""));
         ensure!(!name.contains('='), "settings follow a name and a colon, as in f:versions=3");
-        ensure!(!self.schema.families.contains_key(name), "it is named twice");
+        ensure!(self.named.insert(name.into()), "it is named twice");
 
         let mut family = Family::default();
         let (mut rules, mut storage_settings) = (Vec::new(), Vec::new());
@@ -76,13 +88,34 @@ impl Draft {
                 _ => rules.push(gc_syntax::parse(setting)?),
             }
         }
+        let states_rule = !rules.is_empty();
         family.gc_rule = gc_syntax::join(rules, GcRule::Union);
 
-        for (key, value) in storage_settings {
-            let group = family.group.clone().unwrap_or_else(|| name.into());
-            self.storage.entry(group).or_default().set(key, value)?;
+        let (name, old) = (FamilyName::from(name), self.schema.families.get(name));
+        let group = family.group.as_ref().or(old.and_then(|old| old.group.as_ref()));
+        let group = group.unwrap_or(&name);
+        // A group that a family joins is stated again, since an earlier step may have emptied it.
+        let is_joined = old.is_none() || family.group.is_some();
+        if !storage_settings.is_empty() || (is_joined && self.schema.groups.contains_key(group)) {
+            let storage = self.storage.entry(group.clone()).or_default();
+            storage_settings.into_iter().try_for_each(|(key, value)| storage.set(key, value))?;
         }
-        self.schema.families.insert(name.into(), family);
+
+        let Some(old) = old else {
+            self.changes.push(SchemaChange::CreateFamily(name, family));
+            return Ok(());
+        };
+        ensure!(
+            family.aggregate.is_none() || family.aggregate == old.aggregate,
+            "aggregate is fixed when a family is created"
+        );
+        if states_rule {
+            self.changes.push(SchemaChange::SetGcRule(name.clone(), family.gc_rule));
+        }
+        if let Some(group) = family.group {
+            let group = (group != name).then_some(group);
+            self.changes.push(SchemaChange::MoveFamily(name, group));
+        }
         Ok(())
     }
 }
@@ -106,13 +139,13 @@ impl Storage {
         }
     }
 
-    fn or_defaults(&self) -> LocalityGroup {
-        let usual = LocalityGroup::default();
+    /// These settings, and those of `old` where nothing has been said.
+    fn over(&self, old: LocalityGroup) -> LocalityGroup {
         LocalityGroup {
-            codec: self.codec.unwrap_or(usual.codec),
-            block_bytes: self.block_bytes.unwrap_or(usual.block_bytes),
-            bloom_filter: self.bloom_filter.unwrap_or(usual.bloom_filter),
-            in_memory: self.in_memory.unwrap_or(usual.in_memory),
+            codec: self.codec.unwrap_or(old.codec),
+            block_bytes: self.block_bytes.unwrap_or(old.block_bytes),
+            bloom_filter: self.bloom_filter.unwrap_or(old.bloom_filter),
+            in_memory: self.in_memory.unwrap_or(old.in_memory),
         }
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Serve {
     /// Allow an address other than loopback: whoever reaches it can read and delete everything
     #[arg(long)]
     allow_anonymous: bool,
-    /// The budget for memtables, caches, indexes and requests [default: follows the machine]
+    /// The budget for memtables, caches, indexes and requests [default: a quarter of memory]
     #[arg(long, value_name = "SIZE", value_parser = input::size)]
     memory: Option<u64>,
     /// Split a tablet once it is larger than this [default: 200MB]

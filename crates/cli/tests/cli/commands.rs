@@ -154,6 +154,38 @@ fn options_stand_anywhere_and_beat_the_environment() {
 }
 
 #[test]
+fn alter_changes_what_is_given_and_nothing_else() {
+    let (_scratch, server) = server();
+    let script = "
+        $ put t r f:q kept --timestamp 1
+        $ alter t f:group=m,codec=zstd g:versions=1 new:group=m,in-memory hits
+        $ alter t f:block=1KiB,in-memory=off
+        $ alter t f g
+        $ tables --long
+        t f:versions=2,group=m,codec=zstd,block=1024 g:versions=1 hits:aggregate=sum new:group=m,codec=zstd,block=1024
+        $ alter t f:group=f,never new:group=new g:group=m
+        $ compact t
+        $ get t r
+        r f:q 1 kept";
+    session(&server, script);
+    server.ebla("alter t extra f:aggregate=sum").fails("aggregate is fixed");
+    server.ebla("alter t extra f:block=1").fails("a block takes");
+    let script = "
+        $ tables --long
+        t f g:versions=1,group=m,codec=zstd,block=1024 hits:aggregate=sum new";
+    session(&server, script);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_failed_write_names_standard_output() {
+    let (_scratch, server) = server();
+    server.ebla("put t r f:q v").succeeds();
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    server.ebla("get t r f:q --raw").stdout(full).fails("cannot write to standard output");
+}
+
+#[test]
 fn a_closed_pipe_ends_a_scan_quietly() {
     let (_scratch, server) = server();
     for row in 0..5 {
