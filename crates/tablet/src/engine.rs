@@ -20,6 +20,7 @@ use crate::read::parking::Parking;
 use crate::sstable::cache::Caches;
 use crate::sstable::file::ReleasedFiles;
 use crate::sstable::read_ahead::ReadAheadUse;
+use crate::sstable::shared_reads::SharedReads;
 
 /// How an [`Engine`] uses the machine.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +46,7 @@ pub struct Engine {
     pub config: EngineConfig,
     pub(crate) log: Arc<Log>,
     pub(crate) caches: Caches,
+    pub(crate) shared_reads: SharedReads,
     pub(crate) parking: Arc<Parking>,
     pub(crate) read_ahead: ReadAheadUse,
     pub(crate) released_files: ReleasedFiles,
@@ -77,6 +79,7 @@ impl Engine {
             config,
             log,
             caches: Caches::new(budget.for_caches(0)),
+            shared_reads: SharedReads::default(),
             parking: Arc::new(Parking::new(budget.read_ahead_bytes)),
             read_ahead: ReadAheadUse::default(),
             released_files: Arc::default(),

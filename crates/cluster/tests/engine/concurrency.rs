@@ -168,3 +168,16 @@ fn a_write_needs_no_runtime_but_its_own() {
     assert_eq!(sum.value("f", "n"), Some(&4_i64.to_be_bytes()[..]));
     runtime().block_on(node.close()).unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn readers_of_one_cold_block_share_its_read_even_with_one_that_has_stalled() {
+    let mut db = Db::new(GcRule::KeepAll).await;
+    db.load("f", 0..10).await;
+    db.restart().await;
+    let before = db.disk_calls();
+    let mut stalled = Box::pin(db.read(Query::keys([key(0)])));
+    assert!((&mut stalled).now_or_never().is_none());
+    let rows = join_all((0..10).map(|row| db.read(Query::keys([key(row)])))).await;
+    assert_eq!(rows.concat().len(), 10);
+    assert_eq!(db.disk_calls() - before, 2, "the index and the block");
+}

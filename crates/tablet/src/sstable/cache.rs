@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ebla_model::Result;
+
 use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
@@ -98,17 +98,10 @@ impl Caches {
         self.indexes.get(&(section.file, section.index.offset))
     }
 
-    /// Runs `read` and keeps its result. Those who ask meanwhile wait for the same read.
-    pub(crate) async fn load_index(
-        &self,
-        section: &Section,
-        read: impl Future<Output = Result<Arc<Index>>>,
-    ) -> Result<Arc<Index>> {
-        let index =
-            self.indexes.get_or_insert_async(&(section.file, section.index.offset), read).await;
+    pub(crate) fn keep_index(&self, section: &Section, index: Arc<Index>) {
+        self.indexes.insert((section.file, section.index.offset), index);
         section.table.mark_cached();
         self.rebalance();
-        index
     }
 
     fn blocks(&self, in_memory: bool) -> &Cache<Key, Contents, Memory> {

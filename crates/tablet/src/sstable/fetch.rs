@@ -128,25 +128,27 @@ impl Fetcher {
         wanted: Wanted<'_>,
         decode: fn(Bytes, bool) -> Decoded<Contents>,
     ) -> Result<Contents> {
-        let cached = match self.purpose {
-            Purpose::Request { in_memory } => {
-                wanted.engine.caches.block(wanted.section, wanted.block, in_memory)
-            }
-            Purpose::Compaction => None,
-        };
-        let contents = match cached {
+        let contents = match self.cached(wanted) {
             Some(contents) => contents,
             None => match self.read_ahead_for(wanted.block) {
                 Some(stored) => self.accept(wanted, stored, true, decode)?,
                 None => {
                     let (stored, is_long) = Box::pin(self.read(wanted)).await?;
-                    self.accept(wanted, stored, is_long, decode)?
+                    // Another who shared the read may have got here first.
+                    self.cached(wanted)
+                        .map_or_else(|| self.accept(wanted, stored, is_long, decode), Ok)?
                 }
             },
         };
         self.swept_bytes += u64::from(wanted.block.bytes);
 
         Ok(contents)
+    }
+
+    #[inline]
+    fn cached(&self, wanted: Wanted<'_>) -> Option<Contents> {
+        let Purpose::Request { in_memory } = self.purpose else { return None };
+        wanted.engine.caches.block(wanted.section, wanted.block, in_memory)
     }
 
     fn read_ahead_for(&self, block: BlockHandle) -> Option<Bytes> {
@@ -198,8 +200,8 @@ impl Fetcher {
             Some(stored) => stored,
             None => {
                 engine
-                    .objects
-                    .read_span(section.table.name(), block.offset..block.end(), Access::Random)
+                    .shared_reads
+                    .read(&engine.objects, &section.table, block, Access::Random)
                     .await?
             }
         };

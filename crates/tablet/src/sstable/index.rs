@@ -40,14 +40,16 @@ impl Index {
     pub(crate) async fn of(section: &Section, engine: &Engine) -> Result<Arc<Self>> {
         match engine.caches.index(section) {
             Some(index) => Ok(index),
-            None => Box::pin(engine.caches.load_index(section, Self::read(section, engine))).await,
+            None => Box::pin(Self::read(section, engine)).await,
         }
     }
 
     async fn read(section: &Section, engine: &Engine) -> Result<Arc<Self>> {
         let (file, at) = (&section.table, section.index);
-        let stored =
-            engine.objects.read_span(file.name(), at.offset..at.end(), Access::Streaming).await?;
+        let stored = engine.shared_reads.read(&engine.objects, file, at, Access::Streaming).await?;
+        if let Some(index) = engine.caches.index(section) {
+            return Ok(index);
+        }
         let bytes = unpack(stored, file, at.offset, None)?.into_bytes();
         let mut decoder = Decoder::new(&bytes, 0);
         check_format(file.name(), decoder.u32()?)?;
@@ -60,12 +62,10 @@ impl Index {
         // Copies, so that the cache holds neither a second dictionary nor the read's padding.
         let blocks = Block::new(Bytes::copy_from_slice(&bytes[decoder.position..]))?.guided()?;
         let memory_bytes = other_bytes + blocks.bytes.len() + blocks.overhead_bytes();
-        Ok(Arc::new(Self {
-            bloom: Bytes::copy_from_slice(&bytes[bloom]),
-            dictionary,
-            blocks,
-            memory_bytes,
-        }))
+        let bloom = Bytes::copy_from_slice(&bytes[bloom]);
+        let index = Arc::new(Self { bloom, dictionary, blocks, memory_bytes });
+        engine.caches.keep_index(section, index.clone());
+        Ok(index)
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {

@@ -12,4 +12,5 @@ pub(crate) mod file;
 pub(crate) mod index;
 pub(crate) mod read_ahead;
 pub(crate) mod section;
+pub(crate) mod shared_reads;
 pub(crate) mod writer;
