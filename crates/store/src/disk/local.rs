@@ -31,14 +31,12 @@ impl LocalDisk {
 }
 
 /// Direct I/O spares the page cache's copy and allocation, which cost more processor time than
-/// all else that the engine does with a byte. A file system that refuses either hint still works.
+/// all else that the engine does with a byte. A file system that refuses it still works.
 #[cfg(target_os = "linux")]
 fn tune(file: &fs::File, access: Access) {
-    use rustix::fs::{Advice, OFlags, fadvise, fcntl_setfl};
-    _ = match access {
-        Access::Random => fadvise(file, 0, None, Advice::Random),
-        Access::Streaming => fcntl_setfl(file, OFlags::DIRECT),
-    };
+    if access == Access::Streaming {
+        _ = rustix::fs::fcntl_setfl(file, rustix::fs::OFlags::DIRECT);
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
