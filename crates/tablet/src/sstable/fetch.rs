@@ -141,7 +141,6 @@ impl Fetcher {
             },
         };
         self.swept_bytes += u64::from(wanted.block.bytes);
-
         Ok(contents)
     }
 
