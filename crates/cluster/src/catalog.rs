@@ -42,10 +42,7 @@ pub(crate) async fn commit(
     version: SchemaVersion,
     entry: &Entry,
 ) -> Result<()> {
-    engine.commit(&Directory::Schemas.object([table.0, version.0]), entry).await?;
-    // One that stays behind is outnumbered, and the next start removes it.
-    _ = engine.objects.delete(vec![Directory::Schemas.object([table.0, version.0 - 1])]).await;
-    Ok(())
+    engine.commit(|version| Directory::Schemas.object([table.0, version]), version.0, entry).await
 }
 
 /// Removes the documents of a table that has been deleted, or was never finished.

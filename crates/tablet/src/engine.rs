@@ -165,17 +165,27 @@ impl Engine {
         if self.is_stopping.load(Ordering::Relaxed) { Err(Error::closed()) } else { Ok(()) }
     }
 
-    /// Stores a document. On an error it does not exist, unless the engine has stopped. In that
-    /// case what is in memory may be behind the store, so nothing more is committed or deleted.
-    pub async fn commit(&self, name: &str, document: &(impl Serialize + Sync)) -> Result<()> {
+    /// Stores version `number` of a document whose versions `name` names, and removes the one
+    /// before. On an error that one still stands, unless the engine has stopped. In that case what
+    /// is in memory may be behind the store, so nothing more is committed or deleted.
+    pub async fn commit(
+        &self,
+        name: impl Fn(u64) -> String,
+        number: u64,
+        document: &(impl Serialize + Sync),
+    ) -> Result<()> {
         self.check_certain()?;
-        let has_stopped = || self.check_running().is_err();
-        let outcome = document::commit(&*self.runtime, &*self.objects, name, document, has_stopped);
+        let (next, has_stopped) = (name(number), || self.check_running().is_err());
+        let outcome =
+            document::commit(&*self.runtime, &*self.objects, &next, document, has_stopped);
         outcome.await.inspect_err(|error| {
             if error.kind() == ErrorKind::Unknown {
                 self.doubt.get_or_init(|| error.clone());
             }
-        })
+        })?;
+        // One that stays behind is outnumbered, and the next start removes it.
+        _ = self.objects.delete(vec![name(number - 1)]).await;
+        Ok(())
     }
 
     fn check_certain(&self) -> Result<()> {

@@ -64,7 +64,8 @@ pub(super) struct Segments {
     /// Oldest first. They go in that order, each durably, so the log never has a hole.
     full: VecDeque<FullSegment>,
     open: Option<OpenSegment>,
-    next_id: SegmentId,
+    next_number: u64,
+    salt: u64,
     last_lsn: Lsn,
     segment_bytes: u64,
     /// How many full segments the budget allows.
@@ -81,14 +82,15 @@ impl Segments {
         salt: u64,
         budget: &Budget,
     ) -> Self {
-        let number = full.back().map_or(1, |last| last.id.number + 1);
+        let next_number = full.back().map_or(1, |last| last.id.number + 1);
         let buffer = AlignedBuffer::with_capacity(budget.write_buffer_bytes);
         let segment_bytes = (budget.log_bytes / 8).min(SEGMENT_BYTES_MAX);
         let full_max = (budget.log_bytes / segment_bytes) as usize;
         Self {
             full,
             open: None,
-            next_id: SegmentId { number, first_lsn: Lsn::default(), salt },
+            next_number,
+            salt,
             last_lsn,
             segment_bytes,
             full_max,
@@ -153,8 +155,9 @@ impl Segments {
         disk: &dyn Disk,
         obsolete: Lsn,
     ) -> Result<OpenSegment, WriteFailure> {
-        self.next_id.first_lsn = Lsn(self.last_lsn.0 + 1);
-        let (id, name) = (self.next_id, self.next_id.name());
+        let first_lsn = Lsn(self.last_lsn.0 + 1);
+        let id = SegmentId { number: self.next_number, first_lsn, salt: self.salt };
+        let name = id.name();
         let failed = |cause| io_error(disk, "start", &name, &cause);
         self.remove_obsolete(disk, obsolete, SPARES_MAX).map_err(WriteFailure::Passing)?;
         let spare = self.full.front().filter(|oldest| oldest.last_lsn <= obsolete);
@@ -173,7 +176,7 @@ impl Segments {
         if spare.is_some() {
             self.full.pop_front();
         }
-        self.next_id.number += 1;
+        self.next_number += 1;
         disk.sync_directory(Directory::Log.name())
             .and_then(|()| if spare.is_some() { file.truncate(file_bytes) } else { Ok(()) })
             .map_err(|cause| WriteFailure::Lasting(failed(cause)))?;

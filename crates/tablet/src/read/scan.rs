@@ -170,7 +170,7 @@ impl Scan {
     /// sink is full, the scan is tired or it has no more rows there. Does nothing if the tablet has
     /// been split or deleted.
     pub async fn fill(&mut self, tablet: &Tablet, sink: &mut dyn RowSink) -> Result<Reliance> {
-        let engine = tablet.engine();
+        let engine = &*tablet.engine;
         self.skipped_key = None;
         let (mut leg, within_row) = match std::mem::replace(&mut self.paused, Paused::Between(None))
         {
@@ -238,7 +238,7 @@ impl Scan {
         tablet: &Tablet,
         sink: &mut dyn RowSink,
     ) -> Result<Stop> {
-        let engine = tablet.engine();
+        let engine = &*tablet.engine;
         loop {
             if !leg.is_in_range && !self.enter_range(leg, tablet) {
                 return Ok(Stop::LegDone);

@@ -52,16 +52,11 @@ pub(super) struct Manifests {
 }
 
 impl Manifests {
-    pub(super) fn name(&self, number: u64) -> String {
-        Directory::Manifests.object([self.table.0, self.tablet.0, number])
-    }
-
     /// Commits the next manifest. On an error the last one still stands.
     pub(super) async fn commit(&mut self, engine: &Engine, manifest: &Manifest) -> Result<()> {
-        engine.commit(&self.name(self.number + 1), manifest).await?;
+        let name = |number| Directory::Manifests.object([self.table.0, self.tablet.0, number]);
+        engine.commit(name, self.number + 1, manifest).await?;
         self.number += 1;
-        // One that stays behind is outnumbered, and the next start removes it.
-        _ = engine.objects.delete(vec![self.name(self.number - 1)]).await;
         Ok(())
     }
 }

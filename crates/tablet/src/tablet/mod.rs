@@ -154,10 +154,6 @@ impl Tablet {
         &self.range
     }
 
-    pub(crate) fn engine(&self) -> &Engine {
-        &self.engine
-    }
-
     /// The layers and the time for a read that starts at `key`. `None` once split or deleted.
     #[inline]
     pub(crate) fn snapshot(&self, key: &[u8], reads_tokens: bool) -> Option<Snapshot> {
@@ -169,6 +165,7 @@ impl Tablet {
             state.stamp.time = state.stamp.time.max(self.engine.runtime.wall_time());
         }
         state.traffic.count(key);
+        // Once for the record that was awaited, and once for the last, which takes its place.
         for _ in 0..2 {
             if self.engine.log.is_durable(state.next_durable.0) {
                 state.durable_time = std::mem::replace(&mut state.next_durable, state.last_write).1;
@@ -281,8 +278,7 @@ impl Tablet {
         stamp
     }
 
-    /// Replaces the view, and returns the old one, which is best dropped outside the lock.
-    fn change_view(&self, state: &mut State, change: impl FnOnce(&mut View)) -> Arc<View> {
+    fn change_view(&self, state: &mut State, change: impl FnOnce(&mut View)) {
         let mut view = state.view.successor();
         change(&mut view);
         if !Arc::ptr_eq(&view.sections, &state.view.sections)
@@ -292,7 +288,7 @@ impl Tablet {
         }
         self.frozen_count.store(view.frozen.len(), Ordering::Relaxed);
         self.depth.store(view.plan.depth, Ordering::Relaxed);
-        std::mem::replace(&mut state.view, Arc::new(view))
+        state.view = Arc::new(view);
     }
 
     fn view(&self) -> Arc<View> {

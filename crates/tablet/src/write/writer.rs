@@ -22,7 +22,7 @@ use crate::tablet::{State, Tablet};
 
 /// A batch is cut into records of about this size, so that it keeps nobody waiting for long.
 const RECORD_BYTES_MAX: usize = 256 << 10;
-/// What a row and a mutation take in a record, at most, beyond their bytes.
+/// About what a row and a mutation take in a record beyond their bytes.
 const ROW_OVERHEAD_BYTES: usize = 24;
 const MUTATION_OVERHEAD_BYTES: usize = 6;
 
