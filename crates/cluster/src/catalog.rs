@@ -19,7 +19,7 @@ pub(crate) struct Entry {
 }
 
 async fn list(engine: &Engine) -> Result<Vec<[u64; 2]>> {
-    Ok(Directory::Schemas.parse(&engine.objects.list(Directory::Schemas).await?))
+    engine.objects.numbered(Directory::Schemas, &[]).await
 }
 
 /// Each table's newest entry, and the names of the documents that those replace.

@@ -15,6 +15,9 @@ pub struct Context {
     pub deadline: Option<Instant>,
     /// The families that the call may touch.
     pub families: FamilyAccess,
+    /// Whether the caller finds tablets itself. A node then forwards nothing, and answers at once
+    /// that the rows it does not serve are [`ErrorKind::Unavailable`].
+    pub is_direct: bool,
 }
 
 /// The families that a call may touch. Reads and row deletes pass over the others.

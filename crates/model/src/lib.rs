@@ -6,6 +6,7 @@
 
 #![warn(clippy::disallowed_methods)]
 
+mod cluster;
 mod context;
 mod error;
 pub mod filter;
@@ -21,6 +22,7 @@ mod schema;
 mod service;
 mod time;
 
+pub use cluster::{Address, Load, Location, NodeSummary, Placement, Status, TabletSummary};
 pub use context::{Context, FamilyAccess};
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;

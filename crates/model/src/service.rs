@@ -6,8 +6,9 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use crate::{
-    ConditionalMutation, Context, InstanceName, KeySample, ModifyRule, Query, ReadStats, Result,
-    Row, RowMutation, RowSink, Schema, SchemaChange, TableName,
+    Address, ConditionalMutation, Context, Error, ErrorKind, InstanceName, KeySample, Location,
+    ModifyRule, Query, ReadStats, Result, Row, RowMutation, RowSink, Schema, SchemaChange, Status,
+    TableName, TabletSummary,
 };
 
 /// The answer to a call on a [`Service`].
@@ -108,6 +109,61 @@ pub trait Service: Send + Sync {
         key: Bytes,
         rules: Vec<ModifyRule>,
     ) -> Reply<'a, Row>;
+
+    /// The nodes, and their load.
+    fn status<'a>(&'a self, _context: &'a Context) -> Reply<'a, Status> {
+        not_offered("a status")
+    }
+
+    /// A table's tablets, in order.
+    fn tablets<'a>(
+        &'a self,
+        _context: &'a Context,
+        _table: &'a TableName,
+    ) -> Reply<'a, Vec<TabletSummary>> {
+        not_offered("a list of tablets")
+    }
+
+    /// Splits the tablet that holds `key`, so that one begins there.
+    fn split<'a>(
+        &'a self,
+        _context: &'a Context,
+        _table: &'a TableName,
+        _key: Bytes,
+    ) -> Reply<'a, ()> {
+        not_offered("splitting")
+    }
+
+    /// Moves every tablet off a node, which takes no more until it is restarted.
+    fn drain<'a>(&'a self, _context: &'a Context, _node: Address) -> Reply<'a, ()> {
+        not_offered("draining")
+    }
+
+    /// The nodes of the cluster, as the one that is asked last heard. Empty if it is no cluster.
+    fn members<'a>(&'a self, _context: &'a Context) -> Reply<'a, Vec<Address>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    /// Where some tablets of a cluster are, in order: from the first that does not end before
+    /// `key`, through the one that holds it, and a few more. With no key, the table's last.
+    fn locate<'a>(
+        &'a self,
+        _context: &'a Context,
+        _table: &'a TableName,
+        _key: Option<Bytes>,
+    ) -> Reply<'a, Vec<Location>> {
+        not_offered("locating tablets")
+    }
+
+    /// Answers another node of the same cluster. Only nodes know what the messages mean.
+    fn peer_call<'a>(&'a self, _context: &'a Context, _message: Bytes) -> Reply<'a, Bytes> {
+        not_offered("calls between nodes")
+    }
+}
+
+fn not_offered<T>(what: &'static str) -> Reply<'static, T> {
+    let message = format!("this server does not offer {what}");
+    Box::pin(async { Err(Error::new(ErrorKind::Unimplemented, message)) })
 }
 
 /// Whether a read has more to give.

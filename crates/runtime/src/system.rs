@@ -19,7 +19,7 @@ static BACKGROUND: LazyLock<runtime::Runtime> = LazyLock::new(|| {
         .worker_threads(*PARALLELISM + 2)
         .max_blocking_threads(64)
         .thread_name("ebla-background")
-        .enable_time()
+        .enable_all()
         .build()
         .expect("the system lets a process start a few threads")
 });

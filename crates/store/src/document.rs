@@ -39,7 +39,7 @@ pub(crate) fn decode<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T>
 
 /// Reads and checks a document.
 pub async fn load<T: DeserializeOwned>(objects: &dyn Objects, name: &str) -> Result<T> {
-    decode(name, &objects.read(name).await?)
+    decode(name, &objects.read(name).await?.ok_or_else(|| damaged(name, "it is missing"))?)
 }
 
 /// Stores a document, and leaves no doubt: on an error it does not exist, unless `give_up` said

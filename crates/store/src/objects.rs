@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use ebla_model::Reply;
+use ebla_model::{Reply, Result};
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
 
 /// The directories of a store. An object's name is `directory/file`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +37,12 @@ impl Directory {
     pub fn object<const N: usize>(self, numbers: [u64; N]) -> String {
         let stem = numbers.map(|number| format!("{number:016x}")).join("-");
         format!("{}/{stem}.{}", self.name(), self.extension())
+    }
+
+    /// What the names begin with of the objects whose first numbers are `leading`.
+    pub fn prefix(self, leading: &[u64]) -> String {
+        let start: String = leading.iter().map(|number| format!("{number:016x}-")).collect();
+        format!("{}/{start}", self.name())
     }
 
     /// The numbers of those `names` that [`Self::object`] could have made, in order. Other files,
@@ -73,33 +81,51 @@ pub enum Access {
     Streaming,
 }
 
-/// Immutable, named objects. A name is never used for two different bodies.
+/// Immutable, named objects.
+///
+/// Each call sees all that ended before it began, whoever made them.
 pub trait Objects: Send + Sync {
-    /// Stores a small object, whole or not at all, and durably.
+    /// The store, as an error message should name it.
+    fn describe(&self) -> String;
+
+    /// Stores an object, whole or not at all, and durably. A store that processes share refuses a
+    /// name that is taken as `AlreadyExists`, even if an earlier attempt of this call took it.
     ///
-    /// After an error of kind `Unknown` the object may or may not exist; after any other, it does
-    /// not.
+    /// After an error of kind `Unknown` the object may exist, now or later; after any other, this
+    /// call has stored nothing.
     fn create<'a>(&'a self, name: &'a str, body: Bytes) -> Reply<'a, ()>;
 
     /// Begins a large object, which is sent in pieces of about `piece_bytes`. Until it is finished,
     /// a part of it may be visible.
     fn upload<'a>(&'a self, name: &'a str, piece_bytes: usize) -> Reply<'a, Box<dyn Upload>>;
 
-    /// A whole object.
-    fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Bytes>;
+    /// A whole object, if it exists.
+    fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Option<Bytes>>;
 
     /// A span of an object. One that is missing or too short is reported as damaged.
     fn read_span<'a>(&'a self, name: &'a str, span: Range<u64>, access: Access)
     -> Reply<'a, Bytes>;
 
-    /// The names of the objects in a directory.
-    fn list(&self, directory: Directory) -> Reply<'_, Vec<String>>;
+    /// The names that begin with `prefix`, a page at a time and in any order. The prefix is
+    /// `directory/` and then the start of a file's name, or else empty for the whole store.
+    fn list<'a>(&'a self, prefix: &'a str) -> BoxStream<'a, Result<Vec<String>>>;
 
     /// Removes objects, if they exist. A crash may bring any of them back.
     fn delete(&self, names: Vec<String>) -> Reply<'_, ()>;
 
     /// Makes the deletions so far in a directory durable.
     fn sync(&self, directory: Directory) -> Reply<'_, ()>;
+}
+
+impl dyn Objects + '_ {
+    /// The numbers of those objects of `directory` whose names begin with `leading`, in order.
+    pub async fn numbered<const N: usize>(
+        &self,
+        directory: Directory,
+        leading: &[u64],
+    ) -> Result<Vec<[u64; N]>> {
+        Ok(directory.parse(&self.list(&directory.prefix(leading)).try_concat().await?))
+    }
 }
 
 /// A large object on its way into a store.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ebla_model::{ErrorKind, Result};
 use ebla_runtime::System;
 use ebla_store::{Access, Directory, Disk, Folder, LocalDisk, Objects, SimulatedDisk};
+use futures_util::TryStreamExt;
 
 async fn open(disk: impl Disk + 'static) -> Result<Folder> {
     Folder::open(Arc::new(System), Arc::new(disk)).await
@@ -38,7 +39,7 @@ async fn any_span_of_an_upload_reads_back_either_way() {
         assert_eq!(past_the_end.unwrap_err().kind(), ErrorKind::DataLoss);
     }
     std::fs::write(root.path().join("sstables/.DS_Store"), "").unwrap();
-    let names = folder.list(Directory::SsTables).await.unwrap();
+    let names = folder.list("sstables/").try_concat().await.unwrap();
     assert_eq!(Directory::SsTables.parse(&names), [[7]]);
 }
 
@@ -55,11 +56,11 @@ async fn a_power_cut_at_any_step_keeps_what_was_acknowledged() {
         }
         assert!(uploaded || changes < 29, "the cuts do not reach the last step");
         let folder = open(disk.cut_power(changes)).await.unwrap();
-        match folder.read(small).await {
-            Ok(read) => assert_eq!(read, "whole"),
-            Err(_) => assert!(!created),
+        match folder.read(small).await.unwrap() {
+            Some(read) => assert_eq!(read, "whole"),
+            None => assert!(!created),
         }
-        assert!(!uploaded || folder.read(large).await.unwrap() == body);
+        assert!(!uploaded || folder.read(large).await.unwrap().unwrap() == body);
     }
 }
 

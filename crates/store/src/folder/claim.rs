@@ -38,7 +38,7 @@ pub(super) fn prepare(disk: &dyn Disk) -> Result<()> {
         !INCIDENTAL.contains(&entry.as_str()) && entry.strip_suffix(UNFINISHED) != Some(MARKER)
     });
     if entries.iter().any(|entry| entry == MARKER) {
-        document::decode::<String>(MARKER, &read_whole(disk, MARKER)?)
+        document::decode::<String>(MARKER, &read_whole(disk, MARKER)?.unwrap_or_default())
             .map_err(|error| Error::new(error.kind(), format!("{}/{error}", disk.describe())))?;
     } else if let Some(stranger) = entries.iter().min() {
         let message = format!(

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use ebla_model::{Error, ErrorKind, Reply, Result};
 use ebla_runtime::Runtime;
+use futures_util::stream::{self, BoxStream};
 use parking_lot::RwLock;
 use quick_cache::sync::Cache;
 
@@ -119,14 +120,17 @@ fn directory_of(name: &str) -> &str {
     name.split_once('/').map_or("", |(directory, _)| directory)
 }
 
-fn read_whole(disk: &dyn Disk, name: &str) -> Result<Bytes> {
+fn read_whole(disk: &dyn Disk, name: &str) -> Result<Option<Bytes>> {
     let read = || {
         let file = disk.open(name, Access::Random)?;
         let mut bytes = vec![0; span_length(&(0..file.size()?))];
         file.read_at(&mut bytes, 0)?;
-        Ok(bytes.into())
+        io::Result::Ok(Some(bytes.into()))
     };
-    read().map_err(|cause| io_error(disk, "read", name, &cause))
+    match read() {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map_err(|cause| io_error(disk, "read", name, &cause)),
+    }
 }
 
 fn write_whole(disk: &dyn Disk, name: &str, body: &[u8]) -> Result<()> {
@@ -147,6 +151,10 @@ fn write_whole(disk: &dyn Disk, name: &str, body: &[u8]) -> Result<()> {
 }
 
 impl Objects for Folder {
+    fn describe(&self) -> String {
+        self.0.disk.describe()
+    }
+
     fn create<'a>(&'a self, name: &'a str, body: Bytes) -> Reply<'a, ()> {
         let name = name.to_owned();
         Box::pin(self.with_disk(move |disk| write_whole(disk, &name, &body)))
@@ -156,7 +164,7 @@ impl Objects for Folder {
         Box::pin(upload::begin(self, name, piece_bytes))
     }
 
-    fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Bytes> {
+    fn read<'a>(&'a self, name: &'a str) -> Reply<'a, Option<Bytes>> {
         let name = name.to_owned();
         Box::pin(self.with_disk(move |disk| read_whole(disk, &name)))
     }
@@ -186,11 +194,14 @@ impl Objects for Folder {
         })
     }
 
-    fn list(&self, directory: Directory) -> Reply<'_, Vec<String>> {
-        let name = directory.name();
-        Box::pin(self.with_disk(move |disk| {
-            disk.list(name).map_err(|cause| io_error(disk, "list", name, &cause))
-        }))
+    fn list<'a>(&'a self, prefix: &'a str) -> BoxStream<'a, Result<Vec<String>>> {
+        let prefix = prefix.to_owned();
+        Box::pin(stream::once(self.with_disk(move |disk| {
+            let directory = directory_of(&prefix);
+            let names = disk.list(directory);
+            let names = names.map_err(|cause| io_error(disk, "list", directory, &cause))?;
+            Ok(names.into_iter().filter(|name| name.starts_with(&prefix)).collect())
+        })))
     }
 
     fn delete(&self, names: Vec<String>) -> Reply<'_, ()> {

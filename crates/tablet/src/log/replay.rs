@@ -26,7 +26,7 @@ pub struct Replay {
 
 impl Replay {
     pub(crate) async fn begin(log: Arc<Log>) -> Result<Self> {
-        let unread = Directory::Log.parse(&log.folder.list(Directory::Log).await?).into_iter();
+        let unread = <dyn Objects>::numbered(&log.folder, Directory::Log, &[]).await?.into_iter();
         Ok(Self { log, unread, read: VecDeque::new(), records: Vec::new().into_iter() })
     }
 

@@ -35,7 +35,7 @@ pub async fn load(
     tables: &BTreeMap<TableId, Option<Arc<Layout>>>,
 ) -> Result<Loaded> {
     let mut leftovers = Vec::new();
-    let names = Directory::Manifests.parse(&engine.objects.list(Directory::Manifests).await?);
+    let names = engine.objects.numbered(Directory::Manifests, &[]).await?;
     let mut newest = Vec::new();
     for numbered in names.chunk_by(|a: &[u64; 3], b| a[..2] == b[..2]) {
         let is_deleted = matches!(tables.get(&TableId(numbered[0][0])), Some(None));
@@ -97,7 +97,7 @@ pub async fn load(
     for (&table, _) in tables.iter().filter(|(_, layout)| layout.is_some()) {
         sort_and_check_cover(table, loaded.tablets.entry(table).or_default())?;
     }
-    let stored = Directory::SsTables.parse(&engine.objects.list(Directory::SsTables).await?);
+    let stored = engine.objects.numbered(Directory::SsTables, &[]).await?;
     let orphans = stored.into_iter().filter(|&[id]| !files.contains_key(&FileId(id)));
     loaded.leftovers.extend(orphans.map(|id| Directory::SsTables.object(id)));
     Ok(loaded)
@@ -116,7 +116,7 @@ fn sort_and_check_cover(table: TableId, tablets: &mut [Arc<Tablet>]) -> Result<(
 
 /// Deletes the manifests of a table that has been deleted, or whose creation failed.
 pub async fn delete_manifests(engine: &Engine, table: TableId) -> Result<()> {
-    let names = Directory::Manifests.parse::<3>(&engine.objects.list(Directory::Manifests).await?);
+    let names = engine.objects.numbered::<3>(Directory::Manifests, &[]).await?;
     let own = names.into_iter().filter(|name| name[0] == table.0);
     engine.objects.delete(own.map(|name| Directory::Manifests.object(name)).collect()).await?;
     engine.objects.sync(Directory::Manifests).await
