@@ -2,6 +2,7 @@
 //!
 //! A chore installs what it lacks under the target folder, or fails. It never skips a check.
 
+mod cluster;
 mod tools;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ Usage: cargo xtask <chore>
 
   interop [PYTEST ARGS]  Test a debug build through cbt and Google's Python client
   webtable [FOLDER]      Load the Webtable into a release build, kill it, and check every page
+  cluster                Run etcd, MinIO and three nodes on loopback, until Ctrl-C
   lint                   Check the Python code with ruff and mypy
   bench [ARGS]           Measure Ebla beside its peers";
 
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
     let outcome = match (chore, args) {
         (Some("interop"), _) => interop(args),
         (Some("webtable"), [] | [_]) => webtable(args.first().map(Path::new)),
+        (Some("cluster"), []) => cluster::serve(),
         (Some("lint"), []) => lint(),
         (Some("bench"), _) => bench(args),
         (Some("help" | "--help" | "-h"), []) => {
@@ -103,10 +106,13 @@ fn bench(args: &[OsString]) -> Result<()> {
     let tools = Tools::find()?;
     // Only one suite needs the emulator, and that one fails without it.
     let emulator = tools.emulator().inspect_err(|error| eprintln!("warning: {error:#}"));
+    // Likewise for etcd and MinIO.
+    let servers = tools.testbed("release").inspect_err(|error| eprintln!("warning: {error:#}"));
     // It is a workspace of its own, but can reuse what this one has built.
     run(cargo()
         .env("CARGO_TARGET_DIR", tools.target)
         .envs(emulator.map(|path| ("BENCH_EMULATOR", path)))
+        .envs(servers.into_iter().flatten())
         .args(["run", "--release", "--manifest-path", "bench/Cargo.toml", "--"])
         .args(args))
 }

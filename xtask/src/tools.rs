@@ -1,35 +1,16 @@
-//! Finds or installs the outside programs that chores run. It writes only under `target/tools`.
+//! Finds or installs the outside programs that chores run. It writes only under `target/tools`,
+//! but for Debian's package of etcd.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use ebla_testbed::LOOPBACK_ONLY;
 use xtask::{metadata, root, run};
 
 const CBT_PACKAGE: &str = "cloud.google.com/go/cbt@latest";
 const EMULATOR_PACKAGE: &str = "cloud.google.com/go/bigtable/cmd/emulator@v1.58.0";
-
-/// Nothing listens here, so whatever dials it fails at once.
-const NOWHERE: &str = "127.0.0.1:1";
-
-/// Keeps cloud clients on this machine. Left alone, they ask a metadata server for credentials,
-/// report usage, and dial Google when they have no address.
-const LOOPBACK_ONLY: [(&str, &str); 13] = [
-    ("BIGTABLE_EMULATOR_HOST", NOWHERE),
-    ("GCE_METADATA_HOST", NOWHERE),
-    ("GCE_METADATA_IP", NOWHERE),
-    ("NO_GCE_CHECK", "true"),
-    ("METADATA_SERVER_DETECTION", "none"),
-    ("CLOUDSDK_CORE_CHECK_GCE_METADATA", "false"),
-    ("CLOUDSDK_CORE_DISABLE_USAGE_REPORTING", "true"),
-    ("CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK", "true"),
-    ("AWS_EC2_METADATA_DISABLED", "true"),
-    ("AWS_METADATA_ENDPOINT", "http://127.0.0.1:1"),
-    ("MINIO_UPDATE", "off"),
-    ("SPARK_LOCAL_IP", "127.0.0.1"),
-    ("no_grpc_proxy", "127.0.0.1"),
-];
 
 pub(crate) struct Tools {
     /// Cargo's target folder.
@@ -78,6 +59,50 @@ impl Tools {
         in_sdk
             .filter(|path| path.is_file())
             .map_or_else(|| self.go_install("emulator", EMULATOR_PACKAGE), Ok)
+    }
+
+    /// The variables by which the testbed finds etcd, MinIO and the `ebla` of a Cargo profile.
+    pub(crate) fn testbed(&self, profile: &str) -> Result<[(&'static str, PathBuf); 3]> {
+        Ok([
+            ("TESTBED_ETCD", self.etcd()?),
+            ("TESTBED_MINIO", self.minio()?),
+            ("TESTBED_EBLA", self.built(profile, "ebla")),
+        ])
+    }
+
+    fn etcd(&self) -> Result<PathBuf> {
+        let from_debian = || {
+            eprintln!("Installing Debian's etcd-server");
+            run(Command::new("apt-get").args(["update", "-qq"]))?;
+            run(Command::new("apt-get")
+                .args(["install", "-y", "-qq", "--no-install-recommends", "etcd-server"])
+                .env("DEBIAN_FRONTEND", "noninteractive"))?;
+            on_path("etcd").context("etcd is not on the path")
+        };
+        let from_conda = self.target.join("tools/etcd/bin/etcd");
+        on_path("etcd")
+            .or(from_conda.is_file().then_some(from_conda))
+            .map_or_else(|| from_debian().or_else(|_| self.conda_install("etcd", "etcd")), Ok)
+            .context("no etcd: put version 3.4 or later on the path (Debian's etcd-server has it)")
+    }
+
+    fn minio(&self) -> Result<PathBuf> {
+        on_path("minio")
+            .map_or_else(|| self.conda_install("minio", "minio-server"), Ok)
+            .context("no MinIO: put `minio` on the path, or `micromamba` to have it installed")
+    }
+
+    fn conda_install(&self, program: &str, package: &str) -> Result<PathBuf> {
+        let folder = self.target.join("tools").join(program);
+        let path = folder.join("bin").join(program);
+        if !path.is_file() {
+            eprintln!("Installing conda-forge's {package} in {}", folder.display());
+            run(Command::new("micromamba")
+                .args(["create", "--quiet", "--yes", "--override-channels"])
+                .args(["--channel", "conda-forge", package, "--prefix"])
+                .arg(folder))?;
+        }
+        Ok(path)
     }
 
     fn go_install(&self, program: &str, package: &str) -> Result<PathBuf> {
