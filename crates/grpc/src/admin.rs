@@ -1,10 +1,9 @@
-//! Table administration: Google's calls, and Ebla's own.
+//! Google's calls for table administration.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use ebla_model::{Context, Error, ErrorKind, Result, Schema, Service, TableName};
+use ebla_model::{Context, Error, ErrorKind, Result, Service, TableName};
 use ebla_wire::admin::messages::drop_row_range_request::Target;
 use ebla_wire::admin::messages::table::View;
 use ebla_wire::admin::messages::{
@@ -13,9 +12,9 @@ use ebla_wire::admin::messages::{
     ListTablesRequest, ListTablesResponse, ModifyColumnFamiliesRequest, Table, UpdateTableRequest,
 };
 use ebla_wire::admin::{self as wire, describe};
+use ebla_wire::decode;
 use ebla_wire::google::longrunning::{GetOperationRequest, Operation};
 use ebla_wire::transport::Method;
-use ebla_wire::{decode, native, unsupported};
 use prost::Message;
 
 use crate::operations::Operations;
@@ -54,24 +53,7 @@ impl Admin<'_> {
             Method::GetOperation => {
                 operations.get(&decode::<GetOperationRequest>(request)?.name)?.encode_to_vec()
             }
-            Method::CreateWithSchema => {
-                let table = native::decode_table(&request)?;
-                let (schema, splits) =
-                    (native::decode_json(&request)?, native::decode_splits(&request)?);
-                native_reply(service.create_table(context, &table, schema, splits).await?)
-            }
-            Method::GetSchema => {
-                native_reply(service.schema(context, &native::decode_table(&request)?).await?)
-            }
-            Method::AlterSchema => {
-                let (table, changes) =
-                    (native::decode_table(&request)?, native::decode_json(&request)?);
-                native_reply(service.alter_table(context, &table, changes).await?)
-            }
-            Method::Compact => {
-                service.compact(context, &native::decode_table(&request)?).await?.encode_to_vec()
-            }
-            _ => return Err(unsupported(method.path())),
+            _ => crate::native::answer(service, context, method, &request).await?,
         })
     }
 
@@ -160,10 +142,4 @@ impl Admin<'_> {
         }
         Ok(CheckConsistencyResponse { consistent: true })
     }
-}
-
-fn native_reply(schema: Arc<Schema>) -> Vec<u8> {
-    let mut reply = Vec::new();
-    native::encode_json(&mut reply, &schema);
-    reply
 }

@@ -26,7 +26,9 @@ const QUEUED_WINDOWS: usize = 64;
 
 pub(crate) struct Budget {
     requests: Semaphore,
-    request_bytes_max: usize,
+    request_bytes: usize,
+    /// The most that one request may cost. Past `request_bytes`, it is admitted alone.
+    cost_max: usize,
     queued_bytes: AtomicUsize,
     unsent_bytes: AtomicUsize,
     /// The size of the queue, and also of the part for replies.
@@ -76,10 +78,11 @@ pub(crate) struct Unsent(usize);
 impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
         let side_bytes = (bytes / 8).max(1);
-        let request_bytes_max = bytes.saturating_sub(2 * side_bytes).min(Semaphore::MAX_PERMITS);
+        let request_bytes = bytes.saturating_sub(2 * side_bytes).min(Semaphore::MAX_PERMITS);
         Self {
-            requests: Semaphore::new(request_bytes_max),
-            request_bytes_max,
+            requests: Semaphore::new(request_bytes),
+            request_bytes,
+            cost_max: request_bytes,
             queued_bytes: AtomicUsize::new(0),
             unsent_bytes: AtomicUsize::new(0),
             side_bytes,
@@ -90,6 +93,15 @@ impl Budget {
         }
     }
 
+    /// Also takes requests that cost up to `cost_max`, one at a time.
+    pub(crate) fn stretching_to(self, cost_max: usize) -> Self {
+        Self { cost_max, ..self }
+    }
+
+    pub(crate) fn cost_max(&self) -> usize {
+        self.cost_max
+    }
+
     /// How much of a request may be sent before it is admitted.
     pub(crate) fn window_bytes(&self) -> u32 {
         (self.side_bytes / QUEUED_WINDOWS).clamp(WINDOW_BYTES_MIN, WINDOW_BYTES_MAX) as u32
@@ -98,11 +110,12 @@ impl Budget {
     /// What a request of `length` bytes is charged, if it can ever fit.
     pub(crate) fn cost(&self, length: usize) -> Result<u32> {
         let cost = length + CALL_BYTES;
-        u32::try_from(cost).ok().filter(|_| cost <= self.request_bytes_max).ok_or_else(|| {
+        let charged = u32::try_from(cost.min(self.request_bytes));
+        charged.ok().filter(|_| cost <= self.cost_max).ok_or_else(|| {
             let message = format!(
                 "a request of {length} bytes does not fit the {} that this server keeps for \
                  requests; send less at a time, or start the server with a larger --memory",
-                self.request_bytes_max
+                self.cost_max
             );
             Error::new(ErrorKind::ResourceExhausted, message)
         })

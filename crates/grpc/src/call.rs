@@ -22,7 +22,9 @@ use tokio::sync::oneshot;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use crate::Door;
-use crate::budget::Unsent;
+use crate::budget::{Budget, Unsent};
+use crate::closing::stopping;
+use crate::lane::Lane;
 
 /// How long a silent peer may hold memory that another call waits for.
 const STALL: Duration = Duration::from_secs(2);
@@ -64,6 +66,7 @@ impl Drop for Piece {
 
 pub(crate) struct Call {
     door: Arc<Door>,
+    pub(crate) lane: Lane,
     respond: SendResponse<Piece>,
     /// Present once the reply's headers are sent.
     body: Option<SendStream<Piece>>,
@@ -75,6 +78,10 @@ pub(crate) struct Call {
     unsent: Unsent,
     /// How a reply is cut off. Clients send a refused call again, so only a read may be refused.
     pub(crate) abort_reason: Reason,
+    /// Whether a request that may change the database has been passed on.
+    pub(crate) may_have_applied: bool,
+    /// Whether it is a write that is safe to apply twice.
+    pub(crate) is_repeatable: bool,
 }
 
 fn client_left() -> Error {
@@ -82,9 +89,10 @@ fn client_left() -> Error {
 }
 
 impl Call {
-    pub(crate) fn new(door: Arc<Door>, respond: SendResponse<Piece>) -> Self {
+    pub(crate) fn new(door: Arc<Door>, lane: Lane, respond: SendResponse<Piece>) -> Self {
         Self {
             door,
+            lane,
             respond,
             body: None,
             trailers: Some(HeaderMap::new()),
@@ -93,7 +101,13 @@ impl Call {
             admitted_cost: 0,
             unsent: Unsent::default(),
             abort_reason: Reason::CANCEL,
+            may_have_applied: false,
+            is_repeatable: false,
         }
+    }
+
+    fn budget(&self) -> &Budget {
+        &self.door.budgets[self.lane]
     }
 
     /// Takes the deadline from the request's headers, and keeps their memory for the trailers.
@@ -131,17 +145,21 @@ impl Call {
         timer.as_mut().poll(context).map(passed)
     }
 
-    /// Waits for the client to do `work`, unless it stalls while its memory `is_wanted`.
+    /// Waits for the client to do `work`, unless it stalls while its memory `is_wanted` or the
+    /// server is stopping.
     async fn wait_for_client<F: Future + Unpin>(
         &mut self,
         mut work: F,
-        is_wanted: impl Fn(&Door) -> bool,
+        is_wanted: impl Fn(&Budget) -> bool,
     ) -> Result<F::Output> {
         loop {
             if let Ok(outcome) = self.wait(pin!(timeout(STALL, &mut work))).await? {
                 return Ok(outcome);
             }
-            if is_wanted(&self.door) {
+            if self.door.closing.has_begun() {
+                return Err(stopping());
+            }
+            if is_wanted(self.budget()) {
                 let message = "the call stalled while others waited for its memory";
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
@@ -166,8 +184,8 @@ impl Call {
             let message = format!("a request of {length} bytes is past the limit of {bytes_max}");
             return Err(Error::invalid(message));
         }
-        let cost = self.door.budget.cost(length)?;
-        if !self.door.budget.try_admit(cost) {
+        let cost = self.budget().cost(length)?;
+        if !self.budget().try_admit(cost) {
             Box::pin(self.queue(cost)).await?;
         }
         self.admitted_cost = cost;
@@ -182,10 +200,20 @@ impl Call {
         while deframer.is_empty() {
             match self.next_frame(&mut body).await? {
                 Some(frame) => deframer.push(frame),
-                None => return Ok(message),
+                None => {
+                    if self.lane == Lane::Control {
+                        self.release();
+                    }
+                    return Ok(message);
+                }
             }
         }
         Err(not_one())
+    }
+
+    fn release(&mut self) {
+        let cost = std::mem::take(&mut self.admitted_cost);
+        self.budget().release(cost);
     }
 
     /// gRPC asks a server that refuses a compression to say which ones it takes.
@@ -200,7 +228,7 @@ impl Call {
             Poll::Ready(frame) => frame,
             Poll::Pending => {
                 let holds_memory = self.admitted_cost > 0;
-                let is_wanted = |door: &Door| holds_memory && door.budget.has_queued_requests();
+                let is_wanted = |budget: &Budget| holds_memory && budget.has_queued_requests();
                 let frame = poll_fn(|context| body.poll_data(context));
                 Box::pin(self.wait_for_client(frame, is_wanted)).await?
             }
@@ -210,7 +238,8 @@ impl Call {
 
     async fn queue(&mut self, cost: u32) -> Result<()> {
         let door = Arc::clone(&self.door);
-        if self.wait(pin!(door.budget.admit(cost))).await? {
+        let budget = &door.budgets[self.lane];
+        if self.wait(pin!(budget.admit(cost))).await? {
             return Ok(());
         }
         if let Some(trailers) = &mut self.trailers {
@@ -222,7 +251,7 @@ impl Call {
 
     /// Counts `bytes` as all the memory that the reply holds, until the next count or the call ends.
     pub(crate) fn count_unsent(&mut self, bytes: usize) {
-        self.door.budget.recount(&mut self.unsent, bytes);
+        self.door.budgets[self.lane].recount(&mut self.unsent, bytes);
     }
 
     /// Sends the reply's headers if they are not sent yet.
@@ -263,8 +292,8 @@ impl Call {
     pub(crate) async fn send(&mut self, mut buffer: Vec<u8>, is_last: bool) -> Result<Vec<u8>> {
         self.open_reply()?;
         let holds_much = self.admitted_cost as usize > UNCOUNTED_BYTES_MAX;
-        let is_wanted = |door: &Door| {
-            door.budget.has_paused_reads() || (holds_much && door.budget.has_queued_requests())
+        let is_wanted = |budget: &Budget| {
+            budget.has_paused_reads() || (holds_much && budget.has_queued_requests())
         };
         let length = buffer.len();
         for start in (0..length).step_by(PIECE_BYTES) {
@@ -286,7 +315,7 @@ impl Call {
     /// Sends the call's status, unless it has been sent.
     pub(crate) fn finish(&mut self, outcome: Result<()>) {
         let Some(mut trailers) = self.trailers.take() else { return };
-        status::write(&mut trailers, outcome.as_ref().copied());
+        status::write(&mut trailers, outcome.as_ref().copied(), self.is_repeatable);
         // Sending fails only if the client has left.
         _ = match &mut self.body {
             Some(body) => body.send_trailers(trailers),
@@ -297,11 +326,15 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.door.budget.release(self.admitted_cost);
+        self.release();
         self.count_unsent(0);
         if self.trailers.is_some() {
             // The library would cancel the stream, which Node takes for the clean end of a read.
-            self.finish(Err(Error::new(ErrorKind::Unknown, "the server abandoned the call")));
+            let error = match self.door.closing.has_begun() && !self.may_have_applied {
+                true => stopping(),
+                false => Error::new(ErrorKind::Unknown, "the server abandoned the call"),
+            };
+            self.finish(Err(error));
         }
     }
 }

@@ -10,19 +10,19 @@ use std::time::Duration;
 use ebla_wire::transport::{Method, Socket};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use h2::RecvStream;
 use h2::server::{Builder, SendResponse};
+use h2::{Reason, RecvStream};
 use http::Request;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::io::{AsyncRead, AsyncWrite, copy, sink};
+use tokio::time::{Instant, timeout};
 
 use crate::call::Piece;
+use crate::closing::{CALL_GRACE, CLIENT_WAIT};
+use crate::lane::Lane;
 use crate::{Door, route};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
-/// How often a closing connection looks whether its calls are done. An idle client may never
-/// acknowledge the GOAWAY.
+/// How often a closing connection looks whether its calls are done.
 const CLOSING_CHECK: Duration = Duration::from_millis(50);
 const CALLS_MAX: u32 = 1024;
 const HEADER_BYTES_MAX: u32 = 32 << 10;
@@ -35,19 +35,21 @@ const FRAME_OVERHEAD_BYTES: usize = 4 << 20;
 struct Connection<Io, Answer, Call> {
     http2: h2::server::Connection<Socket<Io>, Piece>,
     socket: Socket<Io>,
+    door: Arc<Door>,
     answer: Answer,
     calls: FuturesUnordered<Call>,
 }
 
-/// Serves `io` until the peer leaves, or `closing` changes and the calls have finished.
-pub(crate) async fn serve<Io>(io: Io, door: Arc<Door>, mut closing: watch::Receiver<()>)
+/// Serves `io` until the peer leaves, or the door closes and the calls have finished.
+pub(crate) async fn serve<Io>(io: Io, door: Arc<Door>)
 where
     Io: AsyncRead + AsyncWrite + Unpin,
 {
     let socket = Socket::new(io);
+    let window_bytes = door.budgets[Lane::Front].window_bytes();
     let handshake = Builder::new()
-        .initial_window_size(door.budget.window_bytes())
-        .max_frame_size(door.budget.window_bytes())
+        .initial_window_size(window_bytes)
+        .max_frame_size(window_bytes)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .data_frame_budget(FRAME_OVERHEAD_BYTES)
         .max_concurrent_streams(CALLS_MAX)
@@ -56,17 +58,17 @@ where
         .handshake(socket.clone());
     let greeted = tokio::select! {
         greeted = timeout(HANDSHAKE_TIMEOUT, socket.drive(handshake)) => greeted,
-        _ = closing.changed() => return,
+        () = door.closing.after(CLIENT_WAIT) => return,
     };
     let Ok(Ok(Ok(http2))) = greeted else { return };
     let answer = |method, request, respond| route::answer(door.clone(), method, request, respond);
-    let mut connection = Connection { http2, socket, answer, calls: FuturesUnordered::new() };
+    let calls = FuturesUnordered::new();
+    let mut connection = Connection { http2, socket, door: Arc::clone(&door), answer, calls };
     tokio::select! {
         biased;
-        () = connection.run() => return,
-        _ = closing.changed() => connection.http2.graceful_shutdown(),
+        () = connection.run() => {}
+        () = door.closing.after(Duration::ZERO) => connection.close().await,
     }
-    while timeout(CLOSING_CHECK, connection.run()).await.is_err() && connection.is_busy() {}
 }
 
 impl<Io, Answer, Call> Connection<Io, Answer, Call>
@@ -79,6 +81,29 @@ where
         let socket = self.socket.clone();
         // A failed write means that the peer has left, and nobody is there to tell.
         _ = socket.drive(poll_fn(|context| self.poll_turn(context))).await;
+    }
+
+    /// Sends a GOAWAY that takes the calls on their way, and then one that names the last taken.
+    async fn close(&mut self) {
+        self.http2.graceful_shutdown();
+        let announced = Instant::now();
+        while timeout(CLOSING_CHECK, self.run()).await.is_err() {
+            if self.door.closing.has_lasted(CALL_GRACE) {
+                // Each sends its status as it is dropped.
+                self.calls.clear();
+            }
+            // The library sends the second GOAWAY once the first is acknowledged, which an idle
+            // client may never do.
+            let is_idle = announced.elapsed() >= CLIENT_WAIT && !self.is_busy();
+            if is_idle || self.door.closing.has_lasted(CALL_GRACE + CLIENT_WAIT) {
+                self.http2.abrupt_shutdown(Reason::NO_ERROR);
+                _ = timeout(CLOSING_CHECK, self.run()).await;
+                break;
+            }
+        }
+        // Closing a socket that still receives resets it, and the client loses its last replies.
+        let (mut unread, mut nowhere) = (self.socket.clone(), sink());
+        _ = timeout(CLIENT_WAIT, self.socket.drive(copy(&mut unread, &mut nowhere))).await;
     }
 
     fn is_busy(&self) -> bool {
@@ -114,7 +139,7 @@ where
         if method.is_none_or(route::is_brief) {
             self.calls.push(call);
         } else {
-            tokio::spawn(call);
+            self.door.spawn(call);
         }
     }
 }

@@ -22,9 +22,9 @@ pub(crate) async fn mutate_row(
     message: Bytes,
 ) -> Result<()> {
     let (table, write) = wire::mutate_row::decode_request(&message)?;
-    let repeatable = is_repeatable(&write);
+    call.is_repeatable = is_repeatable(&write);
     let outcome = call.wait(service.mutate_row(context, &table, write)).await.flatten();
-    outcome.map_err(|error| guard_retry(error, repeatable))?;
+    outcome.map_err(|error| guard_retry(error, call.is_repeatable))?;
     call.reply(|_| {}).await
 }
 
@@ -36,10 +36,11 @@ pub(crate) async fn mutate_rows(
 ) -> Result<()> {
     let (table, batch) = wire::mutate_rows::decode_request(&message)?;
     let repeatable: Vec<_> = batch.iter().map(is_repeatable).collect();
+    call.is_repeatable = !repeatable.contains(&false);
     let outcomes = call.wait(service.mutate_rows(context, &table, batch)).await.flatten();
-    let outcomes = outcomes.map_err(|error| guard_retry(error, !repeatable.contains(&false)))?;
+    let outcomes = outcomes.map_err(|error| guard_retry(error, call.is_repeatable))?;
     let guard = |(outcome, repeatable): (Result<()>, bool)| {
-        outcome.map_err(|error| guard_retry(error, repeatable))
+        (outcome.map_err(|error| guard_retry(error, repeatable)), repeatable)
     };
     let outcomes: Vec<_> = outcomes.into_iter().zip(repeatable).map(guard).collect();
     let mut messages = Vec::new();

@@ -7,8 +7,11 @@
 mod admin;
 mod budget;
 mod call;
+mod closing;
 mod connection;
 mod data;
+mod lane;
+mod native;
 mod operations;
 mod route;
 mod scan;
@@ -20,62 +23,96 @@ use std::time::Duration;
 
 use ebla_model::Service;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use crate::budget::Budget;
+use crate::closing::{CALL_GRACE, Closing};
+use crate::lane::Budgets;
 use crate::operations::Operations;
 
-/// How long the calls in progress have to finish at shutdown.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// The pause after a failed accept, whose usual cause is a lack of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// More than a listener's queue holds, so that clients who keep coming cannot hold up a shutdown.
+const QUEUED_CONNECTIONS_MAX: usize = 4096;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The settings of a front door.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
     /// The memory for requests and replies in flight. One request may take three quarters of it.
+    /// In a cluster, direct calls and those between nodes have a little over half as much again.
     pub request_bytes: usize,
 }
 
 /// What every call shares.
 struct Door {
     service: Arc<dyn Service>,
-    budget: Budget,
+    budgets: Budgets,
     operations: Operations,
+    closing: Closing,
 }
 
-/// Serves `service` on `listener` until `shutdown` completes, then gives the calls in progress a
-/// few seconds to finish.
+impl Door {
+    /// Gives a call a task of its own, which a shutdown ends in time.
+    fn spawn(self: &Arc<Self>, call: impl Future<Output = ()> + Send + 'static) {
+        let door = Arc::clone(self);
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = call => {}
+                () = door.closing.after(CALL_GRACE) => {}
+            }
+        });
+    }
+}
+
+/// Serves `service` on `listener` until `shutdown` completes, then gives the calls that clients
+/// have sent a few seconds to finish. Long scans end sooner, with a status that clients resume from.
 pub async fn serve(
     listener: TcpListener,
     service: Arc<dyn Service>,
     config: Config,
     shutdown: impl Future<Output = ()> + Send,
 ) -> io::Result<()> {
-    let budget = Budget::new(config.request_bytes);
-    let door = Arc::new(Door { service, budget, operations: Operations::default() });
-    let (open, closing) = watch::channel(());
+    let door = Arc::new(Door {
+        service,
+        budgets: Budgets::new(config.request_bytes),
+        operations: Operations::default(),
+        closing: Closing::default(),
+    });
     let mut connections = JoinSet::new();
     let mut shutdown = pin!(shutdown);
     let mut last_warning = None;
     loop {
         tokio::select! {
             stream = accept(&listener, &mut last_warning) => {
-                connections.spawn(connection::serve(stream, Arc::clone(&door), closing.clone()));
+                connections.spawn(connection::serve(stream, Arc::clone(&door)));
             }
             Some(_) = connections.join_next() => {}
             () = &mut shutdown => break,
         }
     }
-    drop((listener, open));
-    let all_closed = async { while connections.join_next().await.is_some() {} };
-    if timeout(SHUTDOWN_GRACE, all_closed).await.is_err() {
-        connections.shutdown().await;
+    for stream in close(listener) {
+        connections.spawn(connection::serve(stream, Arc::clone(&door)));
     }
+    door.closing.begin();
+    while connections.join_next().await.is_some() {}
     Ok(())
+}
+
+/// Stops listening, and returns the connections that were queued, which may already carry calls.
+fn close(listener: TcpListener) -> Vec<TcpStream> {
+    let Ok(listener) = listener.into_std() else { return Vec::new() };
+    let adopt = |stream: std::net::TcpStream| {
+        stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)).ok()
+    };
+    // The listener does not block, so the queue ends with an error.
+    listener
+        .incoming()
+        .take(QUEUED_CONNECTIONS_MAX)
+        .map_while(Result::ok)
+        .filter_map(adopt)
+        .collect()
 }
 
 /// The next connection. Failures pass, so they are waited out.

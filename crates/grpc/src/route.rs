@@ -11,6 +11,7 @@ use http::Request;
 
 use crate::admin::Admin;
 use crate::call::{Call, Piece};
+use crate::lane::Lane;
 use crate::scan::Scan;
 use crate::{Door, data};
 
@@ -27,15 +28,19 @@ pub(crate) async fn answer(
     request: Request<RecvStream>,
     respond: SendResponse<Piece>,
 ) {
-    let mut call = Call::new(Arc::clone(&door), respond);
+    let is_direct = request.headers().contains_key(headers::DIRECT);
+    let lane = method.map_or(Lane::Front, |method| Lane::of(method, is_direct));
+    let mut call = Call::new(Arc::clone(&door), lane, respond);
     let Some(method) = method else {
         return call.finish(Err(unsupported(request.uri().path())));
     };
     let (head, body) = request.into_parts();
     let features = head.headers.get(headers::FEATURES).cloned();
     let outcome: Result<Option<Box<Scan>>> = async {
-        let context = &Context { deadline: call.start(head.headers)?, ..Context::default() };
+        let deadline = call.start(head.headers)?;
+        let context = &Context { deadline, is_direct, ..Context::default() };
         let message = call.receive(body, method.request_bytes_max()).await?;
+        call.may_have_applied = method.may_change();
         let (service, call) = (&*door.service, &mut call);
         match method {
             Method::ReadRows => return Scan::start(&door, context, call, message).await,
@@ -61,7 +66,7 @@ pub(crate) async fn answer(
     match outcome {
         Ok(Some(scan)) => {
             let scanned_keys = features.is_some_and(headers::accepts_scanned_keys);
-            tokio::spawn(async move {
+            Arc::clone(&door).spawn(async move {
                 let outcome = scan.run(&door, &mut call, scanned_keys).await;
                 call.finish(outcome);
             });

@@ -13,8 +13,9 @@ use ebla_wire::data::read_rows::{self, Request};
 use h2::Reason;
 
 use crate::Door;
-use crate::budget::Batch;
+use crate::budget::{Batch, Budget};
 use crate::call::Call;
+use crate::closing::{SCAN_GRACE, stopping};
 
 pub(crate) struct Scan {
     rows: Box<dyn RowStream>,
@@ -36,7 +37,7 @@ impl Scan {
         call.abort_reason = Reason::REFUSED_STREAM;
         let rows = call.wait(door.service.read(context, &table, query)).await??;
         let mut scan = Self { rows, encoder: ChunkEncoder::default(), started };
-        match scan.fill(door, call, Batch::First).await? {
+        match scan.fill(&door.budgets[call.lane], call, Batch::First).await? {
             Progress::More => {
                 call.count_unsent(scan.encoder.memory_bytes());
                 Ok(Some(Box::new(scan)))
@@ -52,6 +53,7 @@ impl Scan {
         call: &mut Call,
         reports_scanned_keys: bool,
     ) -> Result<()> {
+        let budget = &door.budgets[call.lane];
         let mut reported_key = Vec::new();
         let mut turn = None;
         loop {
@@ -71,28 +73,31 @@ impl Scan {
             }
             let sent = call.send(batch, false).await?;
             call.count_unsent(self.encoder.memory_bytes());
-            if door.budget.has_room_for(Batch::Later) {
+            if budget.has_room_for(Batch::Later) {
                 self.encoder.recycle(sent);
             } else {
                 // The scan is about to pause, and must not sit on a buffer.
                 drop(sent);
             }
             if !self.encoder.is_within_row() {
+                if door.closing.has_lasted(SCAN_GRACE) {
+                    return Err(stopping());
+                }
                 turn = None;
             } else if turn.is_none() && self.encoder.holds_long_row() {
-                turn = Some(call.wait(Box::pin(door.budget.long_row_turn())).await?);
+                turn = Some(call.wait(Box::pin(budget.long_row_turn())).await?);
             }
-            if self.fill(door, call, Batch::Later).await? == Progress::Done {
+            if self.fill(budget, call, Batch::Later).await? == Progress::Done {
                 return self.finish(call).await;
             }
         }
     }
 
-    async fn fill(&mut self, door: &Door, call: &mut Call, batch: Batch) -> Result<Progress> {
+    async fn fill(&mut self, budget: &Budget, call: &mut Call, batch: Batch) -> Result<Progress> {
         // Within a row, a read holds memory that only going on can free.
-        if !door.budget.has_room_for(batch) && !self.encoder.is_within_row() {
+        if !budget.has_room_for(batch) && !self.encoder.is_within_row() {
             call.count_unsent(0);
-            call.wait(Box::pin(door.budget.room_for(batch))).await?;
+            call.wait(Box::pin(budget.room_for(batch))).await?;
         }
         // Counted ahead, or any number of reads could wait for the disk and then fill at once.
         call.count_unsent(self.encoder.memory_bytes().max(ChunkEncoder::FULL_BYTES));

@@ -60,6 +60,17 @@ impl Channel {
         })
     }
 
+    /// A channel to the same server that shares no connection with this one.
+    pub(crate) fn sibling(&self) -> Self {
+        Self {
+            address: self.address.clone(),
+            uris: self.uris.clone(),
+            is_ebla: Arc::clone(&self.is_ebla),
+            sender: Mutex::default(),
+            dialling: tokio::sync::Mutex::default(),
+        }
+    }
+
     pub(crate) fn address(&self) -> &Authority {
         &self.address
     }
@@ -116,7 +127,16 @@ impl Channel {
             .enable_push(false)
             .handshake(socket.clone());
         let (sender, mut http2) = handshake.await.map_err(|error| self.unreachable(error))?;
-        let (pings, is_ebla) = (http2.ping_pong(), Arc::clone(&self.is_ebla));
+        let (mut pings, is_ebla) = (http2.ping_pong(), Arc::clone(&self.is_ebla));
+        // The system accepts connections even for a process that is paused or about to exit. A
+        // write sent on one of those would have an unknown outcome, so the server must speak first.
+        if let Some(pings) = pings.as_mut().filter(|_| self.is_ebla()) {
+            tokio::select! {
+                biased;
+                _ = socket.drive(&mut http2) => return Err(self.unreachable("it hung up")),
+                pong = pings.ping(Ping::opaque()) => pong.map_err(|it| self.unreachable(it))?,
+            };
+        }
         // However the task ends, dropping the connection fails the calls on it.
         tokio::spawn(async move {
             tokio::select! {

@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::{
-    ConditionalMutation, Context, ErrorKind, InstanceName, KeySample, ModifyRule, Mutation, Query,
-    Reply, Result, Row, RowMutation, RowStream, Schema, SchemaChange, Service, TableName,
+    Address, ConditionalMutation, Context, ErrorKind, InstanceName, KeySample, Location,
+    ModifyRule, Mutation, Query, Reply, Result, Row, RowMutation, RowStream, Schema, SchemaChange,
+    Service, Status, TableName, TabletSummary,
 };
 use ebla_wire::admin::needs_ebla;
 use ebla_wire::data::{
     check_and_mutate, is_native, mutate_row, mutate_rows, read_modify_write, sample_row_keys,
 };
+use ebla_wire::native;
 use ebla_wire::transport::Method;
 use tokio::time::timeout;
 
 use crate::channel::{CONNECT_TIMEOUT, Channel};
+use crate::cluster::Cluster;
 use crate::exchange::{Outgoing, garbled};
 use crate::scan::Scan;
 use crate::tables::Tables;
@@ -22,6 +25,8 @@ use crate::tables::Tables;
 /// A connection to a server. It carries any number of calls at once, and reconnects by itself.
 pub struct Connection {
     channel: Arc<Channel>,
+    /// For calls between nodes. Reads and writes may fill a connection while they wait for one.
+    peer_channel: Arc<Channel>,
 }
 
 impl std::fmt::Debug for Connection {
@@ -42,7 +47,22 @@ impl Connection {
             Ok(Err(error)) => return Err(error),
             Err(_) => return Err(channel.unreachable("it does not answer")),
         }
-        Ok(Self { channel })
+        Ok(Self::on(channel))
+    }
+
+    /// A connection to the node of a cluster at `HOST:PORT`. It is dialled at the first call.
+    pub fn to_node(address: &str) -> Result<Self> {
+        let channel = Channel::new(address)?;
+        channel.identify(true);
+        Ok(Self::on(Arc::new(channel)))
+    }
+
+    fn on(channel: Arc<Channel>) -> Self {
+        Self { peer_channel: Arc::new(channel.sibling()), channel }
+    }
+
+    fn cluster<'a>(&'a self, context: &'a Context) -> Cluster<'a> {
+        Cluster { channel: &self.channel, context }
     }
 
     fn tables<'a>(&'a self, context: &'a Context) -> Tables<'a> {
@@ -204,6 +224,61 @@ impl Service for Connection {
         let decode = |reply| read_modify_write::decode_reply(&reply);
         Box::pin(async move { request?.unary(&self.channel, decode).await })
     }
+
+    fn status<'a>(&'a self, context: &'a Context) -> Reply<'a, Status> {
+        Box::pin(self.cluster(context).ask(Method::GetStatus, |_| {}))
+    }
+
+    fn tablets<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+    ) -> Reply<'a, Vec<TabletSummary>> {
+        let encode = |out: &mut _| native::encode_table(out, table);
+        Box::pin(self.cluster(context).ask(Method::ListTablets, encode))
+    }
+
+    fn split<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        key: Bytes,
+    ) -> Reply<'a, ()> {
+        Box::pin(self.cluster(context).order(Method::Split, move |out| {
+            native::encode_table(out, table);
+            native::encode_key(out, &key);
+        }))
+    }
+
+    fn drain<'a>(&'a self, context: &'a Context, node: Address) -> Reply<'a, ()> {
+        let encode = move |out: &mut _| native::encode_json(out, &node);
+        Box::pin(self.cluster(context).order(Method::Drain, encode))
+    }
+
+    fn members<'a>(&'a self, context: &'a Context) -> Reply<'a, Vec<Address>> {
+        if !self.channel.is_ebla() {
+            return Box::pin(async { Ok(Vec::new()) });
+        }
+        Box::pin(self.cluster(context).ask(Method::ListMembers, |_| {}))
+    }
+
+    fn locate<'a>(
+        &'a self,
+        context: &'a Context,
+        table: &'a TableName,
+        key: Option<Bytes>,
+    ) -> Reply<'a, Vec<Location>> {
+        Box::pin(self.cluster(context).ask(Method::Locate, move |out| {
+            native::encode_table(out, table);
+            if let Some(key) = key {
+                native::encode_key(out, &key);
+            }
+        }))
+    }
+
+    fn peer_call<'a>(&'a self, context: &'a Context, message: Bytes) -> Reply<'a, Bytes> {
+        Box::pin(Cluster { channel: &self.peer_channel, context }.peer_call(message))
+    }
 }
 
 #[cfg(test)]
@@ -224,7 +299,7 @@ mod tests {
         let config = ebla_grpc::Config { request_bytes: 8 << 20 };
         tokio::spawn(ebla_grpc::serve(listener, node.clone(), config, std::future::pending()));
         channel.identify(false);
-        let (other, context) = (Connection { channel }, &Context::default());
+        let (other, context) = (Connection::on(channel), &Context::default());
         let table = &"projects/p/instances/i/tables/t".parse().unwrap();
 
         let mut schema = Schema { granularity: Granularity::Millis, ..Schema::default() }
@@ -247,6 +322,7 @@ mod tests {
         for refused in [
             other.mutate_row(context, table, delete).await,
             other.compact(context, table).await,
+            other.split(context, table, "m".into()).await,
             other.create_table(context, table, grouped, Vec::new()).await.map(drop),
             other
                 .alter_table(context, table, vec![SchemaChange::SetDisabled(true)])
@@ -255,6 +331,7 @@ mod tests {
         ] {
             assert_eq!(refused.unwrap_err().kind(), ErrorKind::Unimplemented);
         }
+        assert_eq!(other.members(context).await, Ok(Vec::new()));
         assert_eq!(*node.schema(context, table).await.unwrap(), schema);
     }
 }

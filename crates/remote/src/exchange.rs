@@ -27,6 +27,7 @@ const REFUSAL_PAUSE: Duration = Duration::from_millis(20);
 pub(crate) struct Outgoing {
     method: Method,
     deadline: Option<Instant>,
+    is_direct: bool,
     body: Bytes,
     pub(crate) features: Option<HeaderValue>,
 }
@@ -47,7 +48,18 @@ impl Outgoing {
             let message = format!("a request of {length} bytes is past the limit of {max}");
             return Err(Error::invalid(message));
         }
-        Ok(Self { method, deadline: context.deadline, body: body.into(), features: None })
+        let Context { deadline, is_direct, .. } = *context;
+        Ok(Self { method, deadline, is_direct, body: body.into(), features: None })
+    }
+
+    fn backoff(&self) -> Backoff {
+        Backoff::unless(self.is_direct || self.method == Method::PeerCall)
+    }
+
+    /// Whether the call is sent again for as long as the server's queue is full. Rows may have
+    /// moved meanwhile, so a direct call for them is left to its caller.
+    fn outwaits_queue(&self) -> bool {
+        !self.is_direct || self.method == Method::PeerCall
     }
 
     /// Sends the request, and gives each message of the reply to `receive`, which starts from the
@@ -57,7 +69,7 @@ impl Outgoing {
         channel: &Arc<Channel>,
         receive: impl Fn(&mut T, Bytes) -> Result<()>,
     ) -> Result<T> {
-        let mut backoff = Backoff::default();
+        let mut backoff = self.backoff();
         loop {
             let attempt = async {
                 let mut incoming = self.send(channel).await?;
@@ -68,7 +80,7 @@ impl Outgoing {
                 Ok(state)
             };
             match before(self.deadline, attempt).await {
-                Err(error) if !may_change(self.method) => {
+                Err(error) if !self.method.may_change() => {
                     Box::pin(backoff.pause(error, self.deadline)).await?;
                 }
                 outcome => return outcome,
@@ -89,7 +101,7 @@ impl Outgoing {
 
     /// Sends the request until the server takes it up, and returns once its reply has begun.
     pub(crate) async fn send(&self, channel: &Arc<Channel>) -> Result<Incoming> {
-        let mut backoff = Backoff::default();
+        let mut backoff = self.backoff();
         loop {
             let open = |mut sender: SendRequest<Bytes>| {
                 let (response, mut body) = sender.send_request(self.head(channel), false)?;
@@ -99,7 +111,7 @@ impl Outgoing {
             };
             let (head, body) = match channel.open(open).await?.await {
                 Ok(response) => response.into_parts(),
-                Err(error) if error.reason() == Some(Reason::REFUSED_STREAM) => {
+                Err(error) if was_refused(&error) => {
                     Box::pin(backoff.pause(channel.unreachable(error), self.deadline)).await?;
                     continue;
                 }
@@ -108,7 +120,10 @@ impl Outgoing {
             let (channel, method) = (Arc::clone(channel), self.method);
             match status::read(&head.headers) {
                 // The server is alive and overloaded. A node would make the call wait too.
-                Some(Err(_)) if head.headers.contains_key(status::RETRY_PUSHBACK) => {
+                Some(Err(_))
+                    if head.headers.contains_key(status::RETRY_PUSHBACK)
+                        && self.outwaits_queue() =>
+                {
                     Box::pin(tokio::time::sleep(REFUSAL_PAUSE)).await;
                 }
                 Some(Err(error)) => return Err(error),
@@ -131,6 +146,9 @@ impl Outgoing {
         if let Some(deadline) = self.deadline {
             let left = deadline.saturating_duration_since(Instant::now());
             fields.insert(headers::TIMEOUT, headers::encode_timeout(left));
+        }
+        if self.is_direct {
+            fields.insert(headers::DIRECT, const { HeaderValue::from_static("1") });
         }
         if let Some(features) = &self.features {
             fields.insert(headers::FEATURES, features.clone());
@@ -186,14 +204,15 @@ impl Incoming {
     }
 }
 
-fn may_change(method: Method) -> bool {
-    use Method::*;
-    !matches!(method, ReadRows | SampleRowKeys | GetTable | ListTables | GetSchema | Identify)
+/// Whether the server says that it never took the stream up: by refusing it, or with a GOAWAY,
+/// which the library reports only on the streams beyond its last.
+fn was_refused(error: &h2::Error) -> bool {
+    error.is_remote() && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM))
 }
 
 fn lost(channel: &Channel, method: Method, cause: h2::Error) -> Error {
     let message = format!("lost the server at {} during a call", channel.address());
-    if may_change(method) {
+    if method.may_change() {
         let message = format!("{message}, which may or may not have been applied: {cause}");
         return Error::new(ErrorKind::Unknown, message);
     }
@@ -201,6 +220,6 @@ fn lost(channel: &Channel, method: Method, cause: h2::Error) -> Error {
 }
 
 pub(crate) fn garbled(channel: &Channel, method: Method, cause: impl Display) -> Error {
-    let kind = if may_change(method) { ErrorKind::Unknown } else { ErrorKind::Internal };
+    let kind = if method.may_change() { ErrorKind::Unknown } else { ErrorKind::Internal };
     Error::new(kind, format!("the server at {} sent a bad reply: {cause}", channel.address()))
 }

@@ -6,8 +6,13 @@
 //! A call that changes nothing is retried for a few seconds while the server is out of reach, and
 //! a scan resumes after its last row. A write is sent again only if the server says that it turned
 //! it away; one whose fate is unknown fails with `ErrorKind::Unknown`.
+//!
+//! A direct call, and a call between nodes, gets one attempt: its caller knows where else to go.
+//! It is `Unavailable` if the server cannot have acted on it. A direct read that breaks off has
+//! given its sink whole rows only.
 
 mod channel;
+mod cluster;
 mod connection;
 mod exchange;
 mod retry;

@@ -31,18 +31,30 @@ pub(crate) async fn before<T>(
 }
 
 /// Paces the attempts that follow a run of failures.
-#[derive(Default)]
 pub(crate) struct Backoff {
+    patience: Duration,
     first_failure: Option<Instant>,
 }
 
 impl Backoff {
+    /// Allows a few seconds of attempts, or none after the first if the caller `retries_itself`.
+    pub(crate) fn unless(retries_itself: bool) -> Self {
+        let patience = if retries_itself { Duration::ZERO } else { PATIENCE };
+        Self { patience, first_failure: None }
+    }
+
+    /// Ends the run of failures.
+    pub(crate) fn reset(&mut self) {
+        self.first_failure = None;
+    }
+
     /// Waits until the next attempt is due, or hands `error` back if there should be none.
     pub(crate) async fn pause(&mut self, error: Error, deadline: Option<Instant>) -> Result<()> {
         let now = Instant::now();
         let waited = now - *self.first_failure.get_or_insert(now);
         let pause = waited.clamp(PAUSE_MIN, PAUSE_MAX);
-        let in_time = waited < PATIENCE && deadline.is_none_or(|deadline| now + pause < deadline);
+        let in_time =
+            waited < self.patience && deadline.is_none_or(|deadline| now + pause < deadline);
         if error.kind() != ErrorKind::Unavailable || !in_time {
             return Err(error);
         }

@@ -1,4 +1,5 @@
-//! A read over the wire. If it breaks off, it asks again for the rows after the last it passed.
+//! A read over the wire. If it breaks off, it asks again for the rows after the last it passed,
+//! unless it is direct.
 
 use std::sync::{Arc, LazyLock};
 
@@ -9,6 +10,7 @@ use ebla_model::{
 };
 use ebla_wire::data::{ChunkDecoder, read_rows};
 use ebla_wire::transport::{Method, headers};
+use futures_util::FutureExt;
 use http::HeaderValue;
 
 use crate::channel::Channel;
@@ -26,6 +28,8 @@ pub(crate) struct Scan {
     query: Query,
     /// Absent between a failure and the next attempt.
     incoming: Option<Incoming>,
+    /// What came after the last message decoded, if it had arrived by then.
+    ahead: Option<Result<Option<Bytes>>>,
     decoder: ChunkDecoder,
     backoff: Backoff,
 }
@@ -44,8 +48,9 @@ impl Scan {
             table: table.clone(),
             query,
             incoming: None,
+            ahead: None,
             decoder: ChunkDecoder::default(),
-            backoff: Backoff::default(),
+            backoff: Backoff::unless(context.is_direct),
         });
         scan.incoming = Some(before(context.deadline, scan.request()).await?);
         Ok(scan)
@@ -92,12 +97,21 @@ impl Scan {
             self.incoming = Some(Box::pin(self.request()).await?);
             return Ok(Progress::More);
         };
-        match incoming.next().await {
+        let next = match self.ahead.take() {
+            Some(next) => next,
+            None => incoming.next().await,
+        };
+        match next {
             Ok(Some(message)) => {
                 let passed_before = self.decoder.keys_passed();
                 self.decoder.decode(&message, sink).map_err(|error| incoming.garbled(error))?;
                 if self.decoder.keys_passed() > passed_before {
-                    self.backoff = Backoff::default();
+                    self.backoff.reset();
+                }
+                // A short read thus ends in one call, and a node forwards it in one piece.
+                self.ahead = incoming.next().now_or_never();
+                if matches!(self.ahead, Some(Ok(None))) && self.decoder.finish().is_ok() {
+                    return Ok(Progress::Done);
                 }
             }
             Ok(None) => {

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of a test fail by panicking too")]
 
 mod aggregates;
+mod between_nodes;
 mod harness;
 mod long_rows;
 mod messages;
@@ -10,6 +11,8 @@ mod parity;
 mod raw;
 mod reads;
 mod remote;
+mod scripted;
+mod shutdown;
 mod stuck;
 mod tables;
 mod transport;

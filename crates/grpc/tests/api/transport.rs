@@ -1,4 +1,4 @@
-//! Deadlines, admission, stalled peers, malformed streams and shutdown.
+//! Deadlines, admission, stalled peers and malformed streams.
 
 use std::sync::Arc;
 
@@ -195,28 +195,4 @@ async fn pings_are_never_punished() {
         pings.ping(h2::Ping::opaque()).await.unwrap();
     }
     assert!(!connection.is_finished());
-}
-
-#[tokio::test]
-async fn shutdown_lets_a_call_finish() {
-    let server = Server::start().await;
-    let _silent = TcpStream::connect(server.door.address).await.unwrap();
-    let raw = Raw::connect(server.door.address).await;
-    let (response, mut body) = raw.open(Method::MutateRow, None);
-    raw.call::<()>(Method::PingAndWarm, Vec::new()).await.unwrap();
-    let (address, stopped) = (server.door.address, tokio::spawn(server.door.stop()));
-    while TcpStream::connect(address).await.is_ok() {}
-    body.send_data(write_of(1, 0), true).unwrap();
-    outcome(response).await.unwrap();
-    stopped.await.unwrap();
-}
-
-#[tokio::test]
-async fn shutdown_does_not_wait_for_ever() {
-    let (service, door, raw) = stuck(ROOMY).await;
-    let response = raw.send(Method::MutateRow, None, write_of(0, 0));
-    service.until(|calls| calls.started == 1).await;
-    door.stop().await;
-    assert!(outcome(response).await.is_err());
-    service.until(|calls| calls.dropped == 1).await;
 }

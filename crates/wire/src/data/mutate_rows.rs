@@ -37,19 +37,20 @@ pub fn encode_request(out: &mut Vec<u8>, table: &TableName, batch: &[RowMutation
         .try_for_each(|write| out.sized(2, least_bytes(write), |out| ENTRY.encode(out, write)))
 }
 
-/// Writes the whole reply, in as many framed messages as it needs.
-pub fn encode_reply(out: &mut Vec<u8>, outcomes: &[Result<()>]) {
+/// Writes the whole reply, in as many framed messages as it needs. Each outcome comes with whether
+/// its entry [`is_repeatable`](super::is_repeatable).
+pub fn encode_reply(out: &mut Vec<u8>, outcomes: &[(Result<()>, bool)]) {
     out.reserve(8 * (1 + outcomes.len()));
     let mut entries = (0..).zip(outcomes).peekable();
     while entries.peek().is_some() {
         let full = out.len() + MESSAGE_BYTES_MAX;
         frame::write(out, |out| {
-            while let Some((index, outcome)) = entries.next_if(|_| out.len() < full) {
+            while let Some((index, (outcome, repeatable))) = entries.next_if(|_| out.len() < full) {
                 out.message(1, |out| {
                     out.int(1, index);
                     match outcome {
                         Ok(()) => out.bytes(2, b""),
-                        Err(error) => out.bytes(2, status::encode(error)),
+                        Err(error) => out.bytes(2, status::encode(error, *repeatable)),
                     }
                 });
             }

@@ -328,7 +328,8 @@ fn the_outcomes_of_a_large_batch_span_messages() {
     let outcome = |index| if index % 3 == 0 { Ok(()) } else { Err(Error::family_not_found("f")) };
     let outcomes: Vec<_> = (0..100_000).map(outcome).collect();
     let (mut body, mut decoded) = (Vec::new(), vec![None; outcomes.len()]);
-    mutate_rows::encode_reply(&mut body, &outcomes);
+    let stated: Vec<_> = outcomes.iter().map(|outcome| (outcome.clone(), false)).collect();
+    mutate_rows::encode_reply(&mut body, &stated);
     for message in messages(body, &mut Rng::with_seed(1)) {
         assert!(message.len() < 2 * MESSAGE_BYTES_MAX);
         mutate_rows::decode_reply(&message, &mut decoded).unwrap();

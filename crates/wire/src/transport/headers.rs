@@ -17,6 +17,8 @@ pub const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-encoding");
 /// What a Bigtable client can handle: a `FeatureFlags` message in base64.
 pub const FEATURES: HeaderName = HeaderName::from_static("bigtable-features");
+/// Marks a call whose `Context::is_direct`. Its value never varies, so HTTP/2 sends it as one byte.
+pub const DIRECT: HeaderName = HeaderName::from_static("ebla-direct");
 
 const REVERSE_SCANS: u32 = 1;
 const LAST_SCANNED_ROW_RESPONSES: u32 = 4;

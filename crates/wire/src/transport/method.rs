@@ -42,10 +42,21 @@ methods! {
         DropRowRange, GenerateConsistencyToken, CheckConsistency,
     }
     "google.longrunning.Operations" { GetOperation }
-    "ebla.v1.Ebla" { Identify, CreateWithSchema, GetSchema, AlterSchema, Compact }
+    "ebla.v1.Ebla" {
+        Identify, CreateWithSchema, GetSchema, AlterSchema, Compact, GetStatus, ListTablets, Split,
+        Drain, ListMembers, Locate, PeerCall,
+    }
 }
 
 impl Method {
+    /// Whether the call may change the database, so that its loss leaves the outcome unknown.
+    pub fn may_change(self) -> bool {
+        use Method::*;
+        let reads_rows = matches!(self, ReadRows | SampleRowKeys);
+        let reads_tables = matches!(self, GetTable | ListTables | GetSchema | ListTablets | Locate);
+        !(reads_rows || reads_tables || matches!(self, Identify | GetStatus | ListMembers))
+    }
+
     /// The size of the largest request. Small where a request takes far more room once decoded.
     pub fn request_bytes_max(self) -> usize {
         match self {
@@ -55,7 +66,8 @@ impl Method {
             | Self::ReadModifyWriteRow
             | Self::ReadRows
             | Self::CreateTable
-            | Self::CreateWithSchema => MESSAGE_BYTES_MAX,
+            | Self::CreateWithSchema
+            | Self::PeerCall => MESSAGE_BYTES_MAX,
             _ => crate::admin::SCHEMA_BYTES_MAX,
         }
     }

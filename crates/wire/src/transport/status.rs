@@ -1,4 +1,7 @@
 //! Errors as gRPC states them: in a call's trailers, or in a `google.rpc.Status`.
+//!
+//! Google's clients retry UNAVAILABLE and never UNKNOWN. So a write that is safe to repeat states
+//! an unknown outcome as UNAVAILABLE, with a detail from which Ebla's client restores the truth.
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
@@ -24,6 +27,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 const ERROR_INFO: &str = "google.rpc.ErrorInfo";
 const LARGE_ROW_REASON: &str = "LargeRowReadError";
 const LARGE_ROW_KEY: &str = "rowKeyBase64Encoded";
+const UNKNOWN_OUTCOME_REASON: &str = "OUTCOME_UNKNOWN";
 
 /// Each kind's code comes first. The rest are codes that only other servers send.
 const CODES: [(ErrorKind, Code); 16] = [
@@ -50,8 +54,10 @@ pub fn pack(type_name: &str, message: &impl Message) -> Any {
     Any { type_url: format!("type.googleapis.com/{type_name}"), value: message.encode_to_vec() }
 }
 
-fn to_status(error: &Error) -> Status {
-    let code = CODES.iter().find(|(kind, _)| *kind == error.kind());
+fn to_status(error: &Error, is_repeatable: bool) -> Status {
+    let invites_retry = is_repeatable && error.kind() == ErrorKind::Unknown;
+    let stated = if invites_retry { ErrorKind::Unavailable } else { error.kind() };
+    let code = CODES.iter().find(|(kind, _)| *kind == stated);
     let mut message = error.message().to_owned();
     if message.len() > MESSAGE_BYTES_MAX {
         // A long message quotes a long input, and names the cause before or after it.
@@ -65,7 +71,13 @@ fn to_status(error: &Error) -> Status {
         domain: "bigtable.googleapis.com".into(),
         metadata: [(LARGE_ROW_KEY.into(), BASE64_STANDARD.encode(key))].into(),
     });
-    let details = large_row.iter().map(|info| pack(ERROR_INFO, info)).collect();
+    let unknown_outcome = invites_retry.then(|| ErrorInfo {
+        reason: UNKNOWN_OUTCOME_REASON.into(),
+        domain: "ebla".into(),
+        metadata: Default::default(),
+    });
+    let details =
+        large_row.iter().chain(&unknown_outcome).map(|info| pack(ERROR_INFO, info)).collect();
     Status { code: code.map_or(Code::Unknown, |(_, code)| *code).into(), message, details }
 }
 
@@ -73,23 +85,26 @@ fn from_status(status: Status) -> Result<()> {
     if status.code == i32::from(Code::Ok) {
         return Ok(());
     }
-    let large_row = |detail: &Any| {
-        let info = ErrorInfo::decode(&detail.value[..]).ok()?;
-        let applies = detail.type_url.ends_with(ERROR_INFO) && info.reason == LARGE_ROW_REASON;
-        BASE64_STANDARD.decode(info.metadata.get(LARGE_ROW_KEY).filter(|_| applies)?).ok()
-    };
-    if let Some(key) = status.details.iter().find_map(large_row) {
+    let large_row =
+        |info: ErrorInfo| BASE64_STANDARD.decode(info.metadata.get(LARGE_ROW_KEY)?).ok();
+    if let Some(key) = error_info(&status, LARGE_ROW_REASON).and_then(large_row) {
         return Err(Error::row_too_large(&key));
     }
-    let kind = CODES.iter().find(|(_, code)| i32::from(*code) == status.code);
+    let stated = CODES.iter().find(|(_, code)| i32::from(*code) == status.code);
+    let kind = stated.filter(|_| error_info(&status, UNKNOWN_OUTCOME_REASON).is_none());
     // The text comes from another machine, and may well be printed on a terminal.
     let message = status.message.replace(char::is_control, " ");
     Err(Error::new(kind.map_or(ErrorKind::Unknown, |(kind, _)| *kind), message))
 }
 
+fn error_info(status: &Status, reason: &str) -> Option<ErrorInfo> {
+    let details = status.details.iter().filter(|detail| detail.type_url.ends_with(ERROR_INFO));
+    details.filter_map(|it| ErrorInfo::decode(&it.value[..]).ok()).find(|it| it.reason == reason)
+}
+
 /// `error` as a serialized `google.rpc.Status`.
-pub(crate) fn encode(error: &Error) -> Vec<u8> {
-    to_status(error).encode_to_vec()
+pub(crate) fn encode(error: &Error, is_repeatable: bool) -> Vec<u8> {
+    to_status(error, is_repeatable).encode_to_vec()
 }
 
 /// The outcome that a serialized `google.rpc.Status` states.
@@ -97,13 +112,14 @@ pub(crate) fn decode(message: Bytes) -> Result<Result<()>> {
     crate::decode(message).map(from_status)
 }
 
-/// Adds the outcome of a call to its trailers.
-pub fn write(trailers: &mut HeaderMap, outcome: Result<(), &Error>) {
+/// Adds the outcome of a call to its trailers. It `is_repeatable` if it is a write that is safe
+/// to apply twice.
+pub fn write(trailers: &mut HeaderMap, outcome: Result<(), &Error>, is_repeatable: bool) {
     let Err(error) = outcome else {
         trailers.insert(STATUS, const { HeaderValue::from_static("0") });
         return;
     };
-    let status = to_status(error);
+    let status = to_status(error, is_repeatable);
     trailers.insert(STATUS, status.code.into());
     let message = utf8_percent_encode(status.message.trim_matches(' '), ESCAPED);
     trailers.insert(MESSAGE, visible(message.to_string()));
@@ -134,9 +150,9 @@ pub fn read(trailers: &HeaderMap) -> Option<Result<()>> {
 mod tests {
     use super::*;
 
-    fn through_trailers(error: &Error) -> Error {
+    fn through_trailers(error: &Error, is_repeatable: bool) -> Error {
         let mut trailers = HeaderMap::new();
-        write(&mut trailers, Err(error));
+        write(&mut trailers, Err(error), is_repeatable);
         read(&trailers).unwrap().unwrap_err()
     }
 
@@ -144,14 +160,15 @@ mod tests {
     fn an_error_keeps_its_kind_text_and_row() {
         let errors = CODES.map(|(kind, _)| Error::new(kind, "100% größe"));
         for error in errors.iter().chain([&Error::row_too_large(b"\xff\0key")]) {
-            assert_eq!(through_trailers(error), *error);
+            assert_eq!(through_trailers(error, false), *error);
+            assert_eq!(through_trailers(error, true), *error);
         }
     }
 
     #[test]
     fn a_long_message_keeps_both_ends_and_no_control_characters() {
         let error = Error::invalid(format!("start\r\n{}end", "ö".repeat(100_000)));
-        let message = through_trailers(&error).to_string();
+        let message = through_trailers(&error, false).to_string();
         assert!(message.starts_with("start  ö") && message.ends_with("öend"));
         assert!(message.len() <= MESSAGE_BYTES_MAX + 3);
     }
