@@ -62,9 +62,8 @@ impl Keys {
         }
     }
 
-    /// The lease of `who`, if it is a member and the keys are those of the database `id`.
-    pub(crate) fn lease_of(&self, id: u64, who: &Member) -> Option<i64> {
-        self.find(&database(id)).and(self.find(&member(who))).map(|entry| entry.lease)
+    pub(crate) fn holds(&self, put: &Put) -> bool {
+        self.entries.get(put.key.as_bytes()).is_some_and(|it| it.value == put.value.as_bytes())
     }
 
     /// Passes over keys that it does not know, which a newer version may have put.
@@ -80,9 +79,5 @@ impl Keys {
             members: oldest_first.into_iter().filter_map(member).collect(),
             root: self.entries.get(ROOT.as_bytes()).and_then(address),
         }
-    }
-
-    fn find(&self, put: &Put) -> Option<&KeyValue> {
-        self.entries.get(put.key.as_bytes()).filter(|entry| entry.value == put.value.as_bytes())
     }
 }

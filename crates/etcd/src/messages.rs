@@ -19,8 +19,6 @@ pub(crate) struct KeyValue {
     pub(crate) create_revision: i64,
     #[prost(bytes, tag = 5)]
     pub(crate) value: Vec<u8>,
-    #[prost(int64, tag = 6)]
-    pub(crate) lease: i64,
 }
 
 #[derive(Clone, Message)]

@@ -1,13 +1,12 @@
 //! One member's place in etcd: taking it, keeping it, and taking it again.
 //!
-//! A session is one connection, on which the keys are read once and then watched while the lease is
-//! renewed. Any fault ends the session, and the next one trusts nothing from it, neither revision
-//! nor lease. That one rule covers restarts, compaction and a wiped etcd. The renewals double as
-//! the check that a quiet watch still has a live connection.
+//! In a session, the keys are read once and then watched, while the lease is renewed over the same
+//! connection. Any fault ends the session, and the next one trusts no revision from it. That one
+//! rule covers restarts, compaction and a wiped etcd. The renewals double as the check that a quiet
+//! watch still has a live connection.
 //!
 //! Invariant: the roster holds this member only while nothing has shown that its key is gone.
 
-use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use ebla_coordinator::{Member, Roster};
@@ -39,28 +38,32 @@ struct Session {
     /// Which of etcd's servers `client` calls.
     server: usize,
     client: Client,
-    standing: Standing,
+    /// `None` while this is no member.
+    lease: Option<i64>,
+    rejoined_at: Option<Instant>,
     /// The kind of the fault that was logged last, until a renewal succeeds.
     reported: Option<ErrorKind>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Standing {
-    Unbroken,
-    Lapsed,
-    RegainedAt(Instant),
-}
+/// etcd has shown that the member's key is gone.
+struct Lapsed;
 
 impl Seat {
     /// Joins through the first server that answers.
     pub(crate) async fn take(etcd: Etcd, database: u64, member: Member) -> Result<Self> {
         let client = Client::new(&etcd.servers[0]);
-        let session = Session { server: 0, client, standing: Standing::Unbroken, reported: None };
+        let session = Session { server: 0, client, lease: None, rejoined_at: None, reported: None };
         let (roster, session) = (watch::Sender::default(), Mutex::new(session));
         let seat = Self { etcd, database, member, roster, session };
         let mut causes = Vec::new();
         for _ in &seat.etcd.servers {
-            match seat.register(&seat.client()).await {
+            let client = seat.client();
+            let joined = async {
+                let lease = seat.register(&client).await?;
+                seat.session.lock().lease = Some(lease);
+                Keys::read(&client).await
+            };
+            match joined.await {
                 Ok(keys) => {
                     seat.publish(&keys);
                     return Ok(seat);
@@ -78,11 +81,17 @@ impl Seat {
     /// Runs one session after another, until dropped.
     pub(crate) async fn keep(&self) {
         loop {
-            let Err(error) = self.run_session(&self.client()).await;
-            if self.session.lock().reported.replace(error.kind()) != Some(error.kind()) {
-                tracing::warn!("{error}; trying again, and no failover happens until then");
+            match self.run_session(&self.client()).await {
+                Ok(Lapsed) => _ = self.lapse(),
+                Err(error) => {
+                    if self.session.lock().reported.replace(error.kind()) != Some(error.kind()) {
+                        tracing::warn!(
+                            "{error}; trying again, and until then there is no failover"
+                        );
+                    }
+                    self.turn_to_next_server();
+                }
             }
-            self.turn_to_next_server();
             sleep(PAUSE_BETWEEN_SESSIONS).await;
         }
     }
@@ -90,16 +99,16 @@ impl Seat {
     pub(crate) async fn confirm(&self) -> Result<Roster> {
         let client = self.client();
         let keys = Keys::read(&client).await?;
+        if !self.is_listed_in(&keys) {
+            return Err(no_member(&client));
+        }
         // Looked at after the read, which may have seen a registration that began after this call.
-        let is_settled = match self.session.lock().standing {
-            Standing::Unbroken => true,
-            Standing::Lapsed => false,
-            Standing::RegainedAt(time) => time.elapsed() >= self.etcd.lease,
-        };
-        self.lease_in(&keys).ok_or_else(|| no_member(&client))?;
-        let unsettled =
-            || client.error(ErrorKind::Unavailable, "may not list every node again yet");
-        is_settled.then(|| keys.roster()).ok_or_else(unsettled)
+        let session = self.session.lock();
+        let is_recent = |time: Instant| time.elapsed() < self.etcd.lease;
+        if session.lease.is_none() || session.rejoined_at.is_some_and(is_recent) {
+            return Err(client.error(ErrorKind::Unavailable, "may not list every node again yet"));
+        }
+        Ok(keys.roster())
     }
 
     /// Only a member may, so that a master that wakes from a pause cannot undo its successor's word.
@@ -111,33 +120,35 @@ impl Seat {
 
     /// [`Seat::keep`] must have been stopped, or it would join again.
     pub(crate) async fn leave(&self) -> Result<()> {
-        self.lapse();
-        let client = self.client();
-        match self.lease_in(&Keys::read(&client).await?) {
-            Some(lease) => client.revoke(lease).await,
+        match self.lapse() {
+            Some(lease) => self.client().revoke(lease).await,
             None => Ok(()),
         }
     }
 
-    async fn run_session(&self, client: &Client) -> Result<Infallible> {
-        let mut keys = Keys::read(client).await?;
-        if self.lease_in(&keys).is_none() {
-            self.lapse();
-            keys = self.register(client).await?;
-        }
-        let lease = self.lease_in(&keys).ok_or_else(|| no_member(client))?;
-        if let standing @ Standing::Lapsed = &mut self.session.lock().standing {
-            *standing = Standing::RegainedAt(Instant::now());
-            tracing::warn!("this node had dropped out of etcd, and has joined again");
-        }
+    async fn run_session(&self, client: &Client) -> Result<Lapsed> {
+        let held = self.session.lock().lease;
+        let lease = match held {
+            Some(lease) => lease,
+            None => self.rejoin(client).await?,
+        };
+        // A renewal waits for no read, which would use up the time to reach another server.
         tokio::select! {
-            fault = self.renew(client, lease) => fault,
-            fault = self.follow(client, keys) => fault,
+            end = self.renew(client, lease) => end,
+            end = self.follow(client) => end,
         }
     }
 
-    /// Puts this member's key under a new lease, and returns the keys as they are then.
-    async fn register(&self, client: &Client) -> Result<Keys> {
+    async fn rejoin(&self, client: &Client) -> Result<i64> {
+        let lease = self.register(client).await?;
+        let mut session = self.session.lock();
+        (session.lease, session.rejoined_at) = (Some(lease), Some(Instant::now()));
+        tracing::warn!("this node had dropped out of etcd, and has joined again");
+        Ok(lease)
+    }
+
+    /// Puts this member's key under a new lease, and returns the lease.
+    async fn register(&self, client: &Client) -> Result<i64> {
         let lease = self.grant(client).await?;
         let database = keys::database(self.database);
         // After a wipe, the root's last known node keeps requests flowing until the master speaks.
@@ -153,7 +164,7 @@ impl Seat {
             );
             return Err(client.error(ErrorKind::FailedPrecondition, what));
         }
-        Keys::read(client).await
+        Ok(lease)
     }
 
     async fn grant(&self, client: &Client) -> Result<i64> {
@@ -170,28 +181,24 @@ impl Seat {
         Ok(granted.id)
     }
 
-    async fn renew(&self, client: &Client, lease: i64) -> Result<Infallible> {
+    async fn renew(&self, client: &Client, lease: i64) -> Result<Lapsed> {
         while client.renew(lease, self.etcd.lease / RENEWAL_TIMEOUTS_PER_LEASE).await? {
             if self.session.lock().reported.take().is_some() {
                 tracing::info!("in touch with etcd again");
             }
             sleep(self.etcd.lease / RENEWALS_PER_LEASE).await;
         }
-        self.lapse();
-        Err(no_member(client))
+        Ok(Lapsed)
     }
 
-    async fn follow(&self, client: &Client, mut keys: Keys) -> Result<Infallible> {
-        self.publish(&keys);
+    async fn follow(&self, client: &Client) -> Result<Lapsed> {
+        let mut keys = Keys::read(client).await?;
         let mut changes = keys.watch(client).await?;
-        loop {
-            keys.apply(changes.next().await?);
-            if self.lease_in(&keys).is_none() {
-                self.lapse();
-                return Err(no_member(client));
-            }
+        while self.is_listed_in(&keys) {
             self.publish(&keys);
+            keys.apply(changes.next().await?);
         }
+        Ok(Lapsed)
     }
 
     fn publish(&self, keys: &Keys) {
@@ -199,16 +206,17 @@ impl Seat {
         self.roster.send_if_modified(|known| std::mem::replace(known, roster) != *known);
     }
 
-    fn lapse(&self) {
-        self.session.lock().standing = Standing::Lapsed;
+    /// Stops counting this member, and returns the lease that it had.
+    fn lapse(&self) -> Option<i64> {
         self.roster.send_if_modified(|roster| {
             let place = roster.members.iter().position(|member| *member == self.member);
             place.map(|place| roster.members.remove(place)).is_some()
         });
+        self.session.lock().lease.take()
     }
 
-    fn lease_in(&self, keys: &Keys) -> Option<i64> {
-        keys.lease_of(self.database, &self.member)
+    fn is_listed_in(&self, keys: &Keys) -> bool {
+        keys.holds(&keys::database(self.database)) && keys.holds(&keys::member(&self.member))
     }
 
     fn client(&self) -> Client {
