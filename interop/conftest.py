@@ -1,29 +1,33 @@
 """One server for the whole run. Tests keep apart by making tables of their own."""
 
+import os
 from collections.abc import Callable, Iterator
 
 import pytest
 
 from harness.cbt import Cbt
 from harness.python_client import Clients, Table
-from harness.server import Ebla
+from harness.server import Ebla, Server
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Ebla]:
+def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
+    if address := os.environ.get("INTEROP_SERVER"):
+        yield Server(address)
+        return
     with Ebla(tmp_path_factory.mktemp("data")) as server:
         yield server
         server.stop()
 
 
 @pytest.fixture(scope="session")
-def clients(server: Ebla) -> Iterator[Clients]:
+def clients(server: Server) -> Iterator[Clients]:
     with Clients(server) as clients:
         yield clients
 
 
 @pytest.fixture
-def cbt(server: Ebla) -> Cbt:
+def cbt(server: Server) -> Cbt:
     return Cbt(server)
 
 
@@ -33,6 +37,6 @@ def table(clients: Clients) -> Table:
 
 
 @pytest.fixture(scope="module", params=["in memory", "in files"])
-def settle(request: pytest.FixtureRequest, server: Ebla) -> Callable[[Table], None]:
+def settle(request: pytest.FixtureRequest, server: Server) -> Callable[[Table], None]:
     """Runs a test twice: once this does nothing, and once it compacts the table."""
     return lambda table: server.compact(table.id) if request.param == "in files" else None

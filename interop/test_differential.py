@@ -12,7 +12,7 @@ import pytest
 
 from harness.cells import Cell, int64
 from harness.python_client import Clients, Message, Table, aggregate_family
-from harness.server import Ebla, Emulator
+from harness.server import Emulator, Server
 
 STEPS = 250
 KEYS = [b"\x00", b"a", b"a\x00", b"aa", b"ab", b"a\xff", b"b", b"b\n", b"c", b"\xff"]
@@ -155,7 +155,7 @@ def oracle() -> Iterator[Clients]:
 
 @pytest.mark.parametrize("seed", range(12))
 def test_ebla_answers_as_the_emulator_does(
-    server: Ebla, clients: Clients, oracle: Clients, seed: int
+    server: Server, clients: Clients, oracle: Clients, seed: int
 ) -> None:
     families = {"f": {}, "g": {}, "sum": aggregate_family("sum")}
     ours, theirs = (it.create_table(families, splits=[b"ab", b"c"]) for it in (clients, oracle))

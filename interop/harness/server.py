@@ -12,7 +12,20 @@ PATIENCE_SECONDS = 60
 
 
 class Server:
-    """A running server, which prints its address straight after the words `announcement`."""
+    """A server that runs already."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.flags = ["--server", address, "--project", PROJECT, "--instance", INSTANCE]
+
+    def compact(self, table_id: str) -> None:
+        """Has Ebla move a table's data from memory into files."""
+        command = [program("ebla"), "compact", table_id, *self.flags]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+class Child(Server):
+    """A server of our own, which prints its address straight after the words `announcement`."""
 
     def __init__(self, command: list[str], announcement: str) -> None:
         self._process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
@@ -25,7 +38,7 @@ class Server:
         if not address:
             self.kill()
             raise RuntimeError(f"{command[0]} never said where it listens")
-        self.address = address[1]
+        super().__init__(address[1])
 
     def kill(self) -> None:
         """Ends the server with SIGKILL."""
@@ -40,25 +53,19 @@ class Server:
             self.kill()
 
 
-class Emulator(Server):
+class Emulator(Child):
     """Google's in-memory emulator."""
 
     def __init__(self) -> None:
         super().__init__([program("emulator"), "-host", "127.0.0.1", "-port", "0"], "running on ")
 
 
-class Ebla(Server):
+class Ebla(Child):
     """`ebla serve` on a folder, with default settings."""
 
     def __init__(self, folder: Path) -> None:
         serve = [program("ebla"), "serve", "--data", str(folder), "--listen", "127.0.0.1:0"]
         super().__init__(serve, "BIGTABLE_EMULATOR_HOST=")
-        self.flags = ["--server", self.address, "--project", PROJECT, "--instance", INSTANCE]
-
-    def compact(self, table_id: str) -> None:
-        """Moves a table's data from memory into files."""
-        command = [program("ebla"), "compact", table_id, *self.flags]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     def stop(self) -> None:
         """Ends the server with SIGTERM, and fails unless it stops cleanly."""
