@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ebla_model::{
     Address, Context, Error, ErrorKind, Location, Query, Result, RowMutation, RowSet, Schema,
     TableName,
@@ -16,7 +17,7 @@ use futures_util::future::join_all;
 use crate::Router;
 use crate::locations::Position;
 use crate::locator::consult;
-use crate::retry::{Retry, is_unavailable};
+use crate::retry::{Retry, is_unavailable, unavailable};
 use crate::router::direct;
 
 /// The entries that go to one node.
@@ -73,12 +74,7 @@ impl<'a> Batch<'a> {
                 break;
             }
         }
-        let Some(error) = self.common_failure().cloned() else { return Ok(self.outcomes) };
-        if error.kind() == ErrorKind::InvalidArgument && self.is_checked {
-            // The schema has changed, and a node counts entries within its share.
-            Box::pin(self.check()).await?;
-        }
-        Err(error)
+        self.common_failure().cloned().map_or(Ok(self.outcomes), Err)
     }
 
     /// The error of the whole call, if every share has failed as a whole and in the same way.
@@ -98,8 +94,15 @@ impl<'a> Batch<'a> {
         }
         let replies = join_all(shares.iter().map(|(node, share)| self.send(node, share))).await;
         self.pending = unlocated;
+        let mut rejected = Vec::new();
         for (share, reply) in shares.values().zip(replies) {
+            if self.is_checked && reply.as_ref().is_err_and(is_invalid) {
+                rejected.push(share);
+            }
             self.record(share, reply);
+        }
+        if !rejected.is_empty() {
+            Box::pin(self.sort_out(&rejected)).await;
         }
         self.pending.last().map_or(Ok(()), |&index| self.outcomes[index].clone())
     }
@@ -147,24 +150,50 @@ impl<'a> Batch<'a> {
     /// Fails as one machine would fail the whole batch. Faults of one entry are left to its node.
     async fn check(&mut self) -> Result<()> {
         let (router, table) = (self.router, self.table);
-        let check = |schema: &Schema| {
-            RowMutation::check_batch(self.entries, schema, &self.context.families)
-        };
         if let Some(schema) = router.0.schemas.get(table, router.runtime().now())
             && !schema.disabled
-            && check(&schema).is_ok_and(|outcomes| outcomes.iter().all(Result::is_ok))
+            && self.check_by(&schema).is_ok_and(|outcomes| outcomes.iter().all(Result::is_ok))
         {
             return Ok(());
         }
-        let asked = router.runtime().now();
+        let schema = self.fetch_schema().await?;
+        if schema.disabled {
+            router.check_read(&self.context, table, &Query::new(RowSet::default())).await?;
+        }
+        self.check_by(&schema).map(drop)
+    }
+
+    fn check_by(&self, schema: &Schema) -> Result<Vec<Result<()>>> {
+        RowMutation::check_batch(self.entries, schema, &self.context.families)
+    }
+
+    async fn fetch_schema(&mut self) -> Result<Arc<Schema>> {
+        let (router, table, asked) = (self.router, self.table, self.router.runtime().now());
         let fetch = async |context| router.0.config.directory.schema(&context, table).await;
         let schema =
             consult(router.runtime(), &self.context, table, &mut self.retry, fetch).await?;
         router.0.schemas.insert(table, schema.clone(), asked);
-        if schema.disabled {
-            router.check_read(&self.context, table, &Query::new(RowSet::default())).await?;
+        Ok(schema)
+    }
+
+    /// Deals with shares that were found malformed after the check here, as the schema has changed.
+    ///
+    /// If nothing was applied, the call fails as a whole, and names the entry by its place in the
+    /// batch. Otherwise it is too late for that, and only the entries at fault fail.
+    async fn sort_out(&mut self, rejected: &[&Share]) {
+        let Ok(schema) = self.fetch_schema().await else { return };
+        let Err(error) = self.check_by(&schema) else { return };
+        if !self.is_answered && !self.outcomes.iter().any(may_have_applied) {
+            self.pending.clear();
+            return self.outcomes.fill(Err(error));
         }
-        check(&schema).map(drop)
+        for &index in rejected.iter().flat_map(|share| &share.indexes) {
+            self.outcomes[index] = self.entries[index].check(&schema, &self.context.families);
+            if self.outcomes[index].is_ok() {
+                self.outcomes[index] = Err(unavailable("the table's schema has just changed"));
+                self.pending.push(index);
+            }
+        }
     }
 
     async fn send(&self, node: &Address, share: &Share) -> Result<Vec<Result<()>>> {
@@ -182,10 +211,8 @@ impl<'a> Batch<'a> {
 
     /// Notes a share's outcomes, and which of its entries are to be sent again.
     fn record(&mut self, share: &Share, reply: Result<Vec<Result<()>>>) {
-        match &reply {
-            Ok(_) => (self.is_checked, self.is_answered) = (true, true),
-            Err(error) if is_unavailable(error) => {}
-            Err(_) => self.router.0.schemas.forget(self.table),
+        if reply.is_ok() {
+            (self.is_checked, self.is_answered) = (true, true);
         }
         let outcomes = reply.unwrap_or_else(|error| vec![Err(error); share.indexes.len()]);
         let is_refused = |outcome: &Result<()>| outcome.as_ref().is_err_and(is_unavailable);
@@ -201,7 +228,7 @@ impl<'a> Batch<'a> {
                 }
             }
             for Location { range, node } in share.locations.iter().map(Arc::as_ref) {
-                let first = refused_rows.range::<&bytes::Bytes, _>(&range.start..).next();
+                let first = refused_rows.range::<&Bytes, _>(&range.start..).next();
                 if first.is_some_and(|key| range.contains(key)) {
                     self.router.0.locator.forget(self.table, range, node);
                 }
@@ -214,4 +241,8 @@ impl<'a> Batch<'a> {
 fn may_have_applied(outcome: &Result<()>) -> bool {
     let kind = outcome.as_ref().err().map(Error::kind);
     matches!(kind, None | Some(ErrorKind::Unknown | ErrorKind::DeadlineExceeded))
+}
+
+fn is_invalid(error: &Error) -> bool {
+    error.kind() == ErrorKind::InvalidArgument
 }

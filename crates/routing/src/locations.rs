@@ -120,3 +120,49 @@ impl Locations {
 fn footprint(location: &Location) -> usize {
     ENTRY_BYTES + location.range.start.len() + location.range.end.as_ref().map_or(0, Bytes::len)
 }
+
+#[cfg(test)]
+mod tests {
+    use ebla_model::ByteRange;
+
+    use super::*;
+
+    fn table() -> TableName {
+        "projects/p/instances/i/tables/t".parse().unwrap()
+    }
+
+    fn location(start: &str, end: &str, node: &str) -> Location {
+        Location { range: ByteRange::new(start..end).rows().unwrap(), node: node.into() }
+    }
+
+    #[test]
+    fn a_newer_location_replaces_those_it_overlaps() {
+        let (mut cache, table) = (Locations::default(), &table());
+        for (start, end, node) in
+            [("", "c", "1"), ("c", "f", "2"), ("f", "k", "3"), ("k", "", "4"), ("d", "k", "5")]
+        {
+            cache.insert(table, &location(start, end, node));
+        }
+        let node = |position| cache.get(table, position).map(|it| &*it.node);
+        assert_eq!(node(Position::Below(Some(b"c"))), Some("1"));
+        assert_eq!(node(Position::At(b"c")), None);
+        assert_eq!(node(Position::Below(Some(b"d"))), None);
+        assert_eq!(node(Position::At(b"g")), Some("5"));
+        assert_eq!(node(Position::Below(Some(b"k"))), Some("5"));
+        assert_eq!(node(Position::Below(None)), Some("4"));
+    }
+
+    #[test]
+    fn the_cache_stays_within_its_size() {
+        let (mut cache, table) = (Locations::default(), &table());
+        let key = |index: usize| format!("{index:05}{}", "x".repeat(8 << 10));
+        for index in 0..3_000 {
+            cache.insert(table, &location(&key(index), &key(index + 1), "node"));
+            assert!(cache.bytes <= BYTES_MAX);
+            assert!(cache.get(table, Position::At(key(index).as_bytes())).is_some());
+        }
+        assert!(cache.bytes > BYTES_MAX / 3);
+        cache.remove_node(&"node".into());
+        assert_eq!((cache.bytes, cache.tables.len()), (0, 0));
+    }
+}

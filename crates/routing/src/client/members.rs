@@ -8,14 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ebla_model::{Address, Context, Location, Reply, Result, Schema, Service, TableName};
+use ebla_model::{
+    Address, Context, Error, ErrorKind, Location, Reply, Result, Schema, Service, TableName,
+};
 use ebla_runtime::Runtime;
 use futures_util::StreamExt;
 use futures_util::future::{self, Either};
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
-use crate::retry::{is_unavailable, repeatable, unavailable};
+use crate::retry::{repeatable, unavailable};
+use crate::router::direct;
 use crate::{Directory, Network};
 
 /// How long a node may be silent before another is asked as well.
@@ -67,6 +70,14 @@ impl Members {
         found
     }
 
+    /// As [`Self::renew`], but only until the deadline of a call.
+    pub(super) async fn find_contact(&self, context: &Context) -> Result<Contact> {
+        let now = self.runtime.now();
+        let left = context.deadline.map_or(SEARCH_MAX * 2, |it| it.saturating_duration_since(now));
+        let found = self.runtime.within(left, self.renew()).await;
+        Ok(found.ok_or_else(|| unavailable("no node of the cluster answered in time"))??.0)
+    }
+
     /// Asks the known nodes for the members, one more whenever one fails or all are silent.
     pub(super) async fn search(&self) -> Result<(Contact, Vec<Address>)> {
         let mut cause = unavailable("none answers");
@@ -104,36 +115,37 @@ impl Members {
     async fn probe(&self, address: Address) -> Result<(Contact, Vec<Address>)> {
         let connected = self.state.lock().contact_at(&address).map(|it| it.service.clone());
         let service = connected.map_or_else(|| self.network.peer(&address), Ok)?;
-        let members = service.members(&Context::default()).await?;
+        // Direct, so that the connection itself does not keep trying a node that is dead.
+        let members = service.members(&direct(&Context::default())).await?;
         if members.is_empty() {
             return Err(unavailable(format!("{address} is in no cluster")));
         }
         Ok((Contact { address, service }, members))
     }
 
-    /// Has the next call go to any node, rather than to `address` again.
-    pub(super) fn pass_over(&self, address: &Address) {
-        self.state.lock().contact.take_if(|contact| contact.address == *address);
+    /// Has the next call look for a contact anew, if the fault may lie with the one at `address`.
+    pub(super) fn note_failure(&self, address: &Address, error: &Error) {
+        if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::DeadlineExceeded) {
+            self.state.lock().contact.take_if(|contact| contact.address == *address);
+        }
     }
 
     /// One attempt at a call that changes nothing, and that any node can answer.
     pub(super) async fn ask<T, F: Future<Output = Result<T>>>(
         &self,
+        context: &Context,
         call: impl FnOnce(Arc<dyn Service>) -> F,
     ) -> Result<T> {
         let contact = self.state.lock().contact.clone();
         let Contact { address, service } = match contact {
             Some(contact) => contact,
-            None => self.renew().await?.0,
+            None => self.find_contact(context).await?,
         };
         let outcome = match future::select(pin!(call(service)), pin!(self.lose(&address))).await {
             Either::Left((outcome, _)) => outcome.map_err(repeatable),
             Either::Right(_) => Err(unavailable(format!("{address} does not answer"))),
         };
-        if outcome.as_ref().is_err_and(is_unavailable) {
-            self.pass_over(&address);
-        }
-        outcome
+        outcome.inspect_err(|error| self.note_failure(&address, error))
     }
 
     /// Ends once `address` is silent. A node that is only slow still tells its members promptly.
@@ -162,7 +174,8 @@ impl Directory for Members {
         key: Option<Bytes>,
     ) -> Reply<'a, Vec<Location>> {
         Box::pin(async move {
-            let answer = self.ask(async |node| node.locate(context, table, key).await).await?;
+            let answer =
+                self.ask(context, async |node| node.locate(context, table, key).await).await?;
             // Tablets may move to new nodes, and the old ones leave, before the list is renewed.
             let known = &mut self.state.lock().known;
             for Location { node, .. } in &answer {
@@ -179,6 +192,6 @@ impl Directory for Members {
     }
 
     fn schema<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, Arc<Schema>> {
-        Box::pin(self.ask(async |node| node.schema(context, table).await))
+        Box::pin(self.ask(context, async |node| node.schema(context, table).await))
     }
 }

@@ -15,7 +15,7 @@ use ebla_runtime::Runtime;
 use tokio::sync::oneshot;
 
 use self::members::Members;
-use crate::retry::{is_unavailable, unavailable};
+use crate::retry::unavailable;
 use crate::task::spawn_owned;
 use crate::{Directory, Network, Router, RouterConfig};
 
@@ -86,11 +86,11 @@ impl Client {
         context: &'a Context,
         call: impl Fn(Arc<dyn Service>) -> F + Send + Sync + 'a,
     ) -> Reply<'a, T> {
-        Box::pin(async move { self.persist(context, || self.members.ask(&call)).await })
+        Box::pin(async move { self.persist(context, || self.members.ask(context, &call)).await })
     }
 
-    /// A change, which is sent again only if it was refused. So it goes to a node that has only just
-    /// answered, and waits for as long as that is a member.
+    /// A change, which is sent again only if it was refused. So it goes to a node that has only
+    /// just answered, and waits for as long as that is a member.
     fn change<'a, T: Send + 'a, F: Future<Output = Result<T>> + Send + 'a>(
         &'a self,
         context: &'a Context,
@@ -98,13 +98,10 @@ impl Client {
     ) -> Reply<'a, T> {
         Box::pin(async move {
             let attempt = || async {
-                let node = self.members.renew().await?.0.address;
+                let node = self.members.find_contact(context).await?.address;
                 let link = self.router.0.peers.link(&node).await?;
                 let outcome = link.watch(Box::pin(call(link.service().clone()))).await;
-                if outcome.as_ref().is_err_and(is_unavailable) {
-                    self.members.pass_over(&node);
-                }
-                outcome
+                outcome.inspect_err(|error| self.members.note_failure(&node, error))
             };
             self.persist(context, attempt).await
         })

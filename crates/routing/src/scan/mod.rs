@@ -66,9 +66,21 @@ struct Source {
     router: Router,
     context: Context,
     table: TableName,
+    filter: Filter,
+    is_limited: bool,
+    reversed: bool,
 }
 
 impl Source {
+    fn query(&self, segment: &Segment, tally: &Tally) -> Query {
+        Query {
+            rows: segment.rows.clone(),
+            filter: self.filter.clone(),
+            limit: self.is_limited.then_some(tally.rows_left),
+            reversed: self.reversed,
+        }
+    }
+
     async fn open(&self, node: &Address, query: Query) -> Result<Stream> {
         let link = self.router.0.peers.link(node).await?;
         let rows = link.watch(link.service().read(&self.context, &self.table, query)).await?;
@@ -78,9 +90,6 @@ impl Source {
 
 pub(crate) struct Scan {
     source: Source,
-    filter: Filter,
-    is_limited: bool,
-    reversed: bool,
     /// How many keys the read names, if it names no range.
     key_count: Option<u64>,
     current: Option<Leg>,
@@ -116,10 +125,10 @@ impl Scan {
                 router: router.clone(),
                 context: direct(context),
                 table: table.clone(),
+                filter,
+                is_limited: limit.is_some(),
+                reversed,
             },
-            filter,
-            is_limited: limit.is_some(),
-            reversed,
             key_count: rows.ranges.is_empty().then_some(rows.keys.len() as u64),
             current: known.map(|location| Segment { rows, location }.into()),
             refused: Unplanned::new(Vec::new(), reversed),
@@ -131,6 +140,7 @@ impl Scan {
         while let Err(cause) = scan.open().await {
             Box::pin(scan.recover(cause)).await?;
         }
+        scan.retry.reset();
         Ok(scan)
     }
 
@@ -140,17 +150,15 @@ impl Scan {
             self.current = Box::pin(self.next_leg()).await?;
             self.open_ahead();
         }
-        let Some(leg) = self.current.as_ref().filter(|leg| leg.stream.is_none()) else {
-            return Ok(());
-        };
-        let query = leg.opening.is_none().then(|| self.query(&leg.segment));
-        let Self { source, current: Some(leg), ahead, .. } = self else { return Ok(()) };
+        let Self { source, current, ahead, tally, .. } = self;
+        let Some(leg) = current.as_mut().filter(|leg| leg.stream.is_none()) else { return Ok(()) };
         let opened = async {
-            match (&mut leg.opening, query) {
-                (_, Some(query)) => source.open(&leg.segment.location.node, query).await,
-                (Some(opening), _) => opening.await.unwrap_or_else(|_| Err(Error::closed())),
-                (None, None) => Err(Error::closed()),
+            if let Some(opening) = leg.opening.take()
+                && let Ok(opened) = opening.await
+            {
+                return opened;
             }
+            source.open(&leg.segment.location.node, source.query(&leg.segment, tally)).await
         };
         leg.stream = Some(unblocking(source.router.runtime(), ahead, opened).await?);
         Ok(())
@@ -164,7 +172,7 @@ impl Scan {
             None => return Ok(self.ahead.pop_front()),
         };
         let Some(position) = unplanned.position() else { return Ok(None) };
-        let Source { router, context, table } = &self.source;
+        let Source { router, context, table, .. } = &self.source;
         let locator = &router.0.locator;
         let first = locator.locate(context, table, position, &mut self.retry).await?;
         Ok(Some(unplanned.cut(&first, tablets_max, |at| locator.cached(table, at)).into()))
@@ -185,7 +193,8 @@ impl Scan {
             let mut leg = Leg::from(self.rest.cut(&first, SEGMENT_TABLETS_MAX, cached));
             // A read in this process does nothing until it is filled.
             if router.0.peers.local(&first.node).is_none() {
-                let (source, query) = (self.source.clone(), self.query(&leg.segment));
+                let source = self.source.clone();
+                let query = source.query(&leg.segment, &self.tally);
                 // A task, since a call that is left unpolled could hold up its whole connection.
                 let open = async move { source.open(&first.node, query).await };
                 leg.opening = Some(spawn_owned(router.runtime(), open));
@@ -197,21 +206,12 @@ impl Scan {
     /// Whether the limit is small, and could end the read.
     fn may_end_soon(&self) -> bool {
         let rows_left = self.tally.rows_left;
-        let keys_left = self.key_count.map(|keys| keys.saturating_sub(self.stats().rows_returned));
+        let keys_left = self.key_count.map(|keys| keys.saturating_sub(self.tally.rows_given()));
         rows_left < SMALL_LIMIT && keys_left.is_none_or(|keys| rows_left < keys)
     }
 
     fn segment_tablets_max(&self) -> usize {
         if self.may_end_soon() { SHORT_SEGMENT_TABLETS_MAX } else { SEGMENT_TABLETS_MAX }
-    }
-
-    fn query(&self, segment: &Segment) -> Query {
-        Query {
-            rows: segment.rows.clone(),
-            filter: self.filter.clone(),
-            limit: self.is_limited.then_some(self.tally.rows_left),
-            reversed: self.reversed,
-        }
     }
 
     /// Fills `sink` once from the current stream.

@@ -79,7 +79,7 @@ impl Unplanned {
         }
     }
 
-    /// Takes back the rows of a segment that lie beyond `passed`. They come before all that is here.
+    /// Takes back the rows of a segment that lie beyond `passed`. They are read first.
     pub(super) fn put_back(&mut self, rows: &RowSet, passed: Option<&[u8]>) -> Result<()> {
         let beyond = match passed {
             None => KeyRange::ALL,

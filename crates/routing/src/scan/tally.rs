@@ -22,6 +22,10 @@ impl Tally {
         Self { rows_left: limit.unwrap_or(u64::MAX), ..Self::default() }
     }
 
+    pub(super) fn rows_given(&self) -> u64 {
+        self.stats.rows_returned
+    }
+
     pub(super) fn passed_key(&self) -> Option<&[u8]> {
         Some(&self.passed_key[..]).filter(|key| !key.is_empty())
     }
@@ -58,8 +62,8 @@ impl Tally {
     }
 }
 
-/// Passes rows on to a sink and tallies them. It drops those past the limit, which a stream that was
-/// opened ahead could not know.
+/// Passes rows on to a sink and tallies them. It drops those past the limit, which a stream that
+/// was opened ahead could not know.
 pub(super) struct Tallying<'a> {
     pub(super) tally: &'a mut Tally,
     pub(super) sink: &'a mut dyn RowSink,
