@@ -4,6 +4,8 @@
 //! was malformed and 1 otherwise. A reader that closes the pipe is no failure.
 
 mod admin;
+mod cluster;
+mod columns;
 mod gc_syntax;
 mod input;
 mod output;
@@ -52,6 +54,10 @@ enum Command {
     Scan(read::Scan),
     Delete(write::Delete),
     Compact(admin::Compact),
+    Status(cluster::Status),
+    Tablets(cluster::Tablets),
+    Split(cluster::Split),
+    Drain(cluster::Drain),
     Bench(ebla_bench::Args),
 }
 
@@ -74,6 +80,10 @@ impl Cli {
             Command::Scan(scan) => scan.run(target).await,
             Command::Delete(delete) => delete.run(target).await,
             Command::Compact(compact) => compact.run(target).await,
+            Command::Status(status) => status.run(target).await,
+            Command::Tablets(tablets) => tablets.run(target).await,
+            Command::Split(split) => split.run(target).await,
+            Command::Drain(drain) => drain.run(target).await,
             Command::Bench(args) => ebla_bench::run(args, target.client().await?).await,
         }
     }

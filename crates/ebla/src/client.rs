@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_cluster::{Node, Options};
-use ebla_model::{InstanceName, IntoBytes, Result, Schema, Service};
+use ebla_model::{InstanceName, IntoBytes, Result, Schema, Service, Status};
 use ebla_remote::Connection;
+use ebla_runtime::System;
 
 use crate::Table;
 use crate::deadline::{starting_now, within};
+use crate::network::Grpc;
 
 /// The project that a [`Client`] and the `ebla` command use unless told otherwise.
 pub const DEFAULT_PROJECT: &str = "local";
@@ -49,8 +51,13 @@ impl Client {
     }
 
     /// Connects to the server at `address`, such as `127.0.0.1:8086`.
+    ///
+    /// If that is any node of a cluster, the client learns of the others and sends each call
+    /// straight to the one that serves its rows. Where their addresses are out of its reach, it has
+    /// the first node forward its calls.
     pub async fn connect(address: &str) -> Result<Self> {
-        Self::new(Arc::new(Connection::connect(address).await?), None)
+        let seed = Arc::new(Connection::connect(address).await?);
+        Self::new(ebla_routing::connect(Arc::new(System), Arc::new(Grpc), seed).await?, None)
     }
 
     fn new(service: Arc<dyn Service>, embedded: Option<Arc<Node>>) -> Result<Self> {
@@ -98,6 +105,19 @@ impl Client {
     /// A handle on the table `id`. This checks the id's form, and not that the table exists.
     pub fn table(&self, id: &str) -> Result<Table> {
         Ok(Table::new(self.service(), self.instance.table(id)?, self.timeout))
+    }
+
+    /// The database's nodes, and their load.
+    pub async fn status(&self) -> Result<Status> {
+        let context = &starting_now(self.timeout);
+        within(context, self.service.status(context)).await
+    }
+
+    /// Moves every tablet off a node of a cluster, which takes no more until it is restarted.
+    /// `node` is its address as [`Client::status`] gives it.
+    pub async fn drain(&self, node: &str) -> Result<()> {
+        let context = &starting_now(self.timeout);
+        within(context, self.service.drain(context, node.into())).await
     }
 
     /// The interface beneath this client: to put a server in front of it, or to read rows into a

@@ -2,8 +2,8 @@
 //! `(row, family:qualifier, timestamp)` to bytes.
 //!
 //! [`Client::open`] runs the database inside your process, on a folder. [`Client::connect`] talks
-//! to `ebla serve`. Everything after that is the same. Both need a Tokio runtime with its timers
-//! and I/O enabled, as `#[tokio::main]` gives.
+//! to `ebla serve`, one or a cluster. Everything after that is the same. Both need a Tokio
+//! runtime with its timers and I/O enabled, as `#[tokio::main]` gives.
 //!
 //! ```
 //! use ebla::{Client, Family, GcRule, Query, RowMutation, Schema};
@@ -38,10 +38,12 @@
 //! | read | [`Table::get`], [`Table::scan`], [`Query`], [`Filter`] |
 //! | write | [`Table::apply`], [`Table::apply_batch`], [`RowMutation`] |
 //! | read and write in one step | [`Table::increment`], [`Table::check_and_mutate`] |
+//! | see and steer a cluster | [`Client::status`], [`Client::drain`], [`Table::tablets`], [`Table::split`] |
 //! | decide whether to try again | [`Error::kind`] |
 
 mod client;
 mod deadline;
+mod network;
 mod scan;
 mod table;
 

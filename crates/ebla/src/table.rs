@@ -1,5 +1,5 @@
 //! Everything that can be done to one table. Each method is one call on the service, which checks
-//! the request. Nothing is retried here, so a change that fails was sent at most once.
+//! the request. Nothing is retried here, so a change is applied at most once.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use ebla_model::{
     ConditionalMutation, Error, ErrorKind, Filter, IntoBytes, KeySample, ModifyRule, Progress,
     Query, Result, Row, RowCollector, RowMutation, Schema, SchemaChange, Service, TableName,
+    TabletSummary,
 };
 
 use crate::Scan;
@@ -201,6 +202,18 @@ impl Table {
     pub async fn sample_keys(&self) -> Result<Vec<KeySample>> {
         let context = &starting_now(self.timeout);
         within(context, self.service.sample_keys(context, &self.name)).await
+    }
+
+    /// The table's tablets, in order: their rows, their nodes and their load.
+    pub async fn tablets(&self) -> Result<Vec<TabletSummary>> {
+        let context = &starting_now(self.timeout);
+        within(context, self.service.tablets(context, &self.name)).await
+    }
+
+    /// Splits the tablet that holds `key`, so that one begins there. It copies no data.
+    pub async fn split(&self, key: impl IntoBytes) -> Result<()> {
+        let context = &starting_now(self.timeout);
+        within(context, self.service.split(context, &self.name, key.into_bytes())).await
     }
 
     /// Flushes the table and rewrites it without its deleted and collected cells, and returns when
