@@ -31,6 +31,10 @@ impl Cause {
         self.between("<Code>", "</Code>")
     }
 
+    pub(crate) fn is_missing_bucket(&self) -> bool {
+        matches!(self.code(), Some("NoSuchBucket" | "ContainerNotFound"))
+    }
+
     /// Whether a read began past its object's end, as a cloud or the library's folder says it.
     pub(crate) fn is_past_end(&self) -> bool {
         self.code() == Some("InvalidRange") || self.0.starts_with("Wanted range starting at")

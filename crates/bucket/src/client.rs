@@ -134,8 +134,11 @@ impl Client {
     pub(crate) async fn delete(&self, names: &[String]) -> Result<()> {
         let paths = names.iter().map(|name| self.path(name)).collect::<Result<Vec<_>>>()?;
         let outcomes = self.0.store().delete_stream(stream::iter(paths).map(Ok).boxed());
+        let was_gone = |error: &object_store::Error| {
+            matches!(error, NotFound { .. }) && !Cause::of(error).is_missing_bucket()
+        };
         let all = outcomes
-            .filter(|outcome| future::ready(!matches!(outcome, Err(NotFound { .. }))))
+            .filter(|outcome| future::ready(!outcome.as_ref().is_err_and(was_gone)))
             .try_for_each(|_| future::ok(()));
         let deleted = within(LONG_REQUEST_LIMIT, all).await;
         deleted.map_err(|error| self.failure("delete from", "", &error))

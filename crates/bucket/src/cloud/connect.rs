@@ -103,7 +103,7 @@ impl Provider {
             ));
         }
         store.map_err(|error| {
-            format!("{}; check {}", Cause::of(&error), self.variables().credentials)
+            format!("{}; check the variables that configure the store", Cause::of(&error))
         })
     }
 
@@ -129,9 +129,8 @@ impl Provider {
     pub(super) fn next_step(self, cause: &Cause, environment: &Environment) -> String {
         let Variables { credentials, endpoints, .. } = self.variables();
         match (cause.code(), cause.status().and_then(|status| status.get(..3))) {
-            (Some("NoSuchBucket" | "ContainerNotFound"), _) => {
-                "create the bucket, or correct its name".to_owned()
-            }
+            _ if cause.is_missing_bucket() => "create the bucket, or correct its name".to_owned(),
+            (Some("InvalidBucketName"), _) => "correct the bucket's name".to_owned(),
             (Some("AuthorizationHeaderMalformed" | "PermanentRedirect"), _) => {
                 "set AWS_REGION to the bucket's region".to_owned()
             }

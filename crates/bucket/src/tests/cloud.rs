@@ -15,6 +15,7 @@ use crate::Config;
 /// A status and a body for a request's first line, or `None` to hang.
 type Answer = Option<(u16, String)>;
 type Script = Arc<dyn Fn(&str) -> Answer + Send + Sync>;
+type Variables<'a> = [(&'a str, &'a str)];
 
 pub(super) struct Server {
     url: String,
@@ -58,7 +59,7 @@ impl Server {
     }
 
     /// Every endpoint, a metadata service's too, is this server.
-    async fn open(&self, url: &str, changes: &[(&str, &str)]) -> Result<Arc<dyn Objects>> {
+    async fn open(&self, url: &str, changes: &Variables<'_>) -> Result<Arc<dyn Objects>> {
         let usual = [
             ("AWS_ENDPOINT_URL", self.url.as_str()),
             ("AWS_METADATA_ENDPOINT", &self.url),
@@ -80,7 +81,7 @@ impl Server {
         crate::open_in(config, environment.collect()).await
     }
 
-    async fn refusal(&self, url: &str, changes: &[(&str, &str)]) -> String {
+    async fn refusal(&self, url: &str, changes: &Variables<'_>) -> String {
         let message = self.open(url, changes).await.err().unwrap().message().to_owned();
         assert!(!message.contains("hush") && !message.contains(char::is_control), "{message}");
         message
@@ -176,10 +177,16 @@ async fn a_thousand_deletes_are_one_request() {
 }
 
 #[tokio::test]
+async fn a_delete_from_a_missing_bucket_fails() {
+    let (_server, bucket) = Server::with_bucket(|_| refusal(404, "NoSuchBucket")).await;
+    assert_eq!(bucket.delete(vec!["log/1".into()]).await.unwrap_err().kind(), Unavailable);
+}
+
+#[tokio::test]
 async fn bad_settings_are_refused_before_any_request() {
     let server = Server::start(|_| None).await;
     let no_keys = [("AWS_ACCESS_KEY_ID", ""), ("AWS_SECRET_ACCESS_KEY", "")];
-    let cases: [(&str, &[(&str, &str)], &str); 14] = [
+    let cases: [(&str, &Variables<'_>, &str); _] = [
         ("s3:/b", &[], "is not a URL"),
         ("s3://", &[], "a bucket's name"),
         ("s3://b:9000/p", &[], "a bucket's name"),
