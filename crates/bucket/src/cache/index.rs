@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use ebla_store::Access;
+use ebla_store::{Access, checksum};
 
 /// A piece of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,11 +51,13 @@ pub(super) struct Index {
     evicting_hand: usize,
     cooling_hand: usize,
     last_stamp: u64,
+    /// Hashes of pages that were missed lately, each at a place that it decides.
+    missed: Vec<u32>,
 }
 
 impl Index {
     pub(super) fn new(slots_max: usize) -> Self {
-        Self { slots_max, ..Self::default() }
+        Self { slots_max, missed: vec![0; slots_max / 4 + 1], ..Self::default() }
     }
 
     pub(super) fn find(&mut self, page: PageId, access: Access) -> Option<Place> {
@@ -65,12 +67,20 @@ impl Index {
         slot.is_written.then_some(slot.place)
     }
 
+    /// Whether a page that was missed is worth fetching whole. Once that takes an eviction, only a
+    /// second miss says so. Else reads all over a large table would each move a page for nothing.
+    pub(super) fn admits(&mut self, page: PageId) -> bool {
+        let hash = checksum(page.object, &page.number.to_le_bytes());
+        let (place, mark) = (hash as usize % self.missed.len(), (hash >> 32) as u32);
+        !self.is_full() || std::mem::replace(&mut self.missed[place], mark) == mark
+    }
+
     /// Gives a page a place, unless it has one. It is found only after [`Self::mark_written`].
     pub(super) fn claim(&mut self, page: PageId, bytes: u32, access: Access) -> Option<Place> {
         if self.pages.contains_key(&page) {
             return None;
         }
-        if self.free.is_empty() && self.slots.len() == self.slots_max {
+        if self.is_full() {
             self.evict();
         }
         self.last_stamp += 1;
@@ -104,6 +114,10 @@ impl Index {
         while let Some((_, &slot)) = self.pages.range(pages.clone()).next() {
             self.release(slot as usize);
         }
+    }
+
+    fn is_full(&self) -> bool {
+        self.free.is_empty() && self.slots.len() == self.slots_max
     }
 
     fn release(&mut self, slot: usize) {

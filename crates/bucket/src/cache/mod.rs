@@ -110,9 +110,7 @@ impl Cache {
         }
         let page_bytes = self.file.page_bytes() as u64;
         let pages = rest.start / page_bytes..rest.end.div_ceil(page_bytes);
-        let count = u32::try_from(pages.end - pages.start).unwrap_or(u32::MAX);
-        // A reader never waits for the disk to take pages. It fetches just its own bytes instead.
-        let Ok(mut room) = self.room.clone().try_acquire_many_owned(count) else {
+        let Some(mut room) = self.room_for(object, &pages) else {
             out.extend_from_slice(&client.read_span(name, rest, span.end).await?);
             return Ok(out.into());
         };
@@ -125,6 +123,13 @@ impl Cache {
             self.store(PageId { object, number }, fetched.slice_ref(page), access, room);
         }
         Ok(out.into())
+    }
+
+    /// Room for pages that were missed, if they are worth keeping. A reader does not wait for it.
+    fn room_for(&self, object: u64, pages: &Range<u64>) -> Option<OwnedSemaphorePermit> {
+        // The last page decides, since a scan has just missed the first with its previous span.
+        self.index.lock().admits(PageId { object, number: pages.end - 1 }).then_some(())?;
+        self.room.clone().try_acquire_many_owned((pages.end - pages.start).try_into().ok()?).ok()
     }
 
     /// As much of the start of a span as is here and intact, in a buffer that all of it fits.

@@ -55,6 +55,23 @@ async fn scans_and_uploads_do_not_evict_what_point_reads_use() {
 }
 
 #[tokio::test]
+async fn a_full_cache_takes_a_page_only_at_its_second_miss() {
+    for misses in [1, 2] {
+        let store = Memory::default();
+        let (bucket, cache) = store.cached_bucket(MIB);
+        upload(&bucket, "sstables/filler.sst", &noise(1, 2 << 20)).await;
+        upload(&store.bucket(), FILE, &noise(2, 1000)).await;
+        cache.settled().await;
+        for _ in 0..misses {
+            bucket.read_span(FILE, 0..100, Random).await.unwrap();
+        }
+        cache.settled().await;
+        store.lose(FILE).await;
+        assert_eq!(bucket.read_span(FILE, 0..100, Random).await.is_ok(), misses == 2);
+    }
+}
+
+#[tokio::test]
 async fn reads_are_right_through_eviction_damage_and_loss() {
     for seed in 0..4 {
         let mut random = fastrand::Rng::with_seed(seed);
