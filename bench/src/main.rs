@@ -33,6 +33,8 @@ enum Suite {
     Scale,
     /// A start with 10,000 tablets
     Tablets,
+    /// A cluster against one machine, and against its store
+    Cluster,
 }
 
 /// Measure Ebla against its peers
@@ -88,6 +90,7 @@ fn main() -> Result<()> {
             Suite::Hbase => suites::hbase::run(&args, &workshop),
             Suite::Scale => suites::scale::run(&args, &workshop),
             Suite::Tablets => suites::tablets::run(&args, &workshop),
+            Suite::Cluster => suites::cluster::run(&args, &workshop),
         }?;
     }
     Ok(())

@@ -62,6 +62,14 @@ impl Workshop {
         Ok(self.cores[self.cores.len() - 1])
     }
 
+    /// Runs `start` so that the processes which it starts have the server's core, and then confines
+    /// this thread to the client's.
+    pub(crate) fn start_servers<T>(&self, start: impl FnOnce() -> Result<T>) -> Result<T> {
+        confine(&self.cores[self.cores.len() - 1..])?;
+        let started = start();
+        self.divide_cores().and(started)
+    }
+
     pub(crate) fn use_all_cores(&self) -> Result<()> {
         confine(&self.cores)
     }

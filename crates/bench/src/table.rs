@@ -44,6 +44,11 @@ impl BenchTable {
         Ok(Self { service: client.service(), table: client.table(id)?, dataset })
     }
 
+    /// The same table, whose rows are read by way of `service`.
+    pub fn read_through(&self, service: Arc<dyn Service>) -> Self {
+        Self { service, table: self.table.clone(), dataset: self.dataset }
+    }
+
     /// The table's id.
     pub fn id(&self) -> &str {
         self.table.id()
