@@ -1,23 +1,24 @@
-//! Turns tablets into a database: the master, the tablet server, and the routing between them.
+//! Turns tablets into a database: the master, the tablet server, and the way between them.
 //!
-//! A [`Node`] is all three in one process, on one folder, and is an [`ebla_model::Service`]. The
-//! master changes tables and schemas and sees no data. The tablet server serves reads and writes,
-//! and decides when to flush, compact and split.
+//! A [`Node`] is an [`ebla_model::Service`]. It is always a tablet server (`server`), which serves
+//! reads and writes and decides when to flush, compact and split. It may also be the master, which
+//! changes tables and schemas (`master`) and sees no data.
+//!
+//! Alone on a folder, a node is both and has every tablet. On a shared store it is a member of a
+//! cluster: it forwards what it does not serve (`location`), and as master it also looks after the
+//! other servers (`fleet`).
 
 #![warn(clippy::disallowed_methods)]
 
 mod catalog;
-mod coordinator;
-mod maintenance;
+mod fleet;
+mod location;
 mod master;
 mod node;
 mod options;
-mod read;
-mod recovery;
+mod peer;
 mod server;
-mod table;
-mod write;
+mod sweep;
 
-pub use coordinator::{Coordinator, InProcess, MasterLock};
-pub use node::{Node, Surroundings};
+pub use node::{ClusterSurroundings, Node, Surroundings};
 pub use options::{DailyWindow, Options};

@@ -1,53 +1,114 @@
-//! The master: creates, changes and deletes tables. No data passes through it.
+//! The master's changes to tables and schemas. No data passes through it.
 //!
-//! Each change commits at one document of the catalog. What comes before that is invisible, and
-//! what comes after, a restart would do too.
+//! Each change commits at one document. What comes before that is invisible, and what comes after,
+//! the next master would do too. The store keeps two masters from both committing; taking turns
+//! only keeps one from getting in its own way.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use ebla_model::{Error, ErrorKind, KeyRange, Result, Schema, SchemaChange, TableName};
-use ebla_tablet::{Layout, Lsn, SchemaVersion, TableId, Tablet};
+use ebla_tablet::{Layout, Stored, TableId, Tablet};
 use futures_util::{StreamExt, stream};
+use tokio::sync::{Mutex, MutexGuard};
 
-use crate::Coordinator;
-use crate::catalog::{self, Entry};
+use crate::catalog::Tables;
+use crate::fleet::Fleet;
 use crate::server::Server;
-use crate::table::{Routes, Table};
+use crate::sweep;
 
 const CREATIONS_AT_ONCE: usize = 32;
 
 pub(crate) struct Master {
-    pub(crate) server: Arc<Server>,
-    pub(crate) coordinator: Arc<dyn Coordinator>,
+    server: Arc<Server>,
+    /// `None` if `server` is the only one.
+    pub(crate) fleet: Option<Arc<Fleet>>,
+    /// The version of the catalog that every server is known to have acted on, with all schemas.
+    announced: Mutex<Option<u64>>,
+}
+
+/// The master's attention, and the tables as they stand.
+struct Turn<'a> {
+    announced: MutexGuard<'a, Option<u64>>,
+    tables: Arc<Tables>,
 }
 
 impl Master {
+    pub(crate) fn new(server: Arc<Server>, fleet: Option<Arc<Fleet>>) -> Arc<Self> {
+        Arc::new(Self { server, fleet, announced: Mutex::default() })
+    }
+
+    /// First finishes what an earlier master, or an earlier call, may have left half announced.
+    async fn turn(&self) -> Result<Turn<'_>> {
+        let mut announced = self.announced.lock().await;
+        let tables = self.server.catalog.current().await?;
+        if *announced != Some(tables.number) {
+            self.announce(None).await?;
+            *announced = Some(tables.number);
+        }
+        Ok(Turn { announced, tables })
+    }
+
+    pub(crate) async fn take_office(&self) -> Result<()> {
+        self.turn().await.map(drop)
+    }
+
+    /// Returns once no server can serve a deleted table, or an old schema of `table`, or of any.
+    async fn announce(&self, table: Option<TableId>) -> Result<()> {
+        match &self.fleet {
+            Some(fleet) => fleet.announce(table).await,
+            None => self.server.refresh(table).await,
+        }
+    }
+
+    /// Makes a change with `commit`, and announces it. If that fails, the next turn does.
+    async fn change(
+        &self,
+        mut turn: Turn<'_>,
+        table: TableId,
+        commit: impl Future<Output = Result<u64>>,
+    ) -> Result<()> {
+        *turn.announced = None;
+        let number = commit.await?;
+        self.announce(Some(table)).await.map_err(|cause| {
+            let message = format!("the change is made, but may not be in force yet: {cause}");
+            Error::new(ErrorKind::Unknown, message)
+        })?;
+        *turn.announced = Some(number);
+        Ok(())
+    }
+
     pub(crate) async fn create_table(
         &self,
         name: TableName,
         schema: Schema,
-        splits: Vec<Bytes>,
+        ranges: Vec<KeyRange>,
     ) -> Result<Arc<Schema>> {
-        let (layout, ranges) = (Arc::new(Layout::new(schema)?), KeyRange::partition(splits)?);
-        let _master = self.coordinator.lock_master().await?;
-        if self.server.has_table(&name) {
-            let message = format!("table {:?} already exists", name.as_str());
-            return Err(Error::new(ErrorKind::AlreadyExists, message));
-        }
-        let engine = &self.server.engine;
-        let id = TableId(engine.runtime.random());
-        let creations =
-            ranges.into_iter().map(|range| Tablet::create(engine, id, layout.clone(), range));
-        let created: Vec<_> =
-            stream::iter(creations.collect::<Vec<_>>()).buffered(CREATIONS_AT_ONCE).collect().await;
-        let tablets = match created.into_iter().collect() {
-            Ok(tablets) => tablets,
-            Err(error) => return catalog::purge(engine, id).await.and(Err(error)),
+        let layout = Arc::new(Layout::new(schema)?);
+        let (Server { engine, catalog, .. }, mut turn) = (&*self.server, self.turn().await?);
+        let id = turn.tables.new_id(&name, engine.runtime.random())?;
+        let create = async {
+            let creations =
+                ranges.into_iter().map(|range| Stored::create(engine, id, &layout, range));
+            let creations = stream::iter(creations.collect::<Vec<_>>());
+            let created: Vec<_> = creations.buffered(CREATIONS_AT_ONCE).collect().await;
+            let tablets = created.into_iter().collect::<Result<Vec<_>>>()?;
+            catalog.commit_layout(id, &layout).await?;
+            catalog.commit(&turn.tables, &name, Some(id)).await.map(|()| tablets)
         };
-        let entry = Entry { name, layout: Some(layout.clone()) };
-        catalog::commit(engine, id, layout.version(), &entry).await?;
-        self.server.add(Table::new(id, entry.name, Routes { layout: layout.clone(), tablets }));
+        let tablets = match create.await {
+            Ok(tablets) => tablets,
+            Err(error) if error.kind() == ErrorKind::Unknown => return Err(error),
+            Err(error) => return sweep::table(&engine.store, id).await.and(Err(error)),
+        };
+        // No server has anything to unlearn.
+        *turn.announced = Some(turn.tables.number + 1);
+        if let Some(fleet) = &self.fleet {
+            drop(turn);
+            fleet.place(id, tablets).await;
+        } else {
+            let open = |stored| Tablet::created(engine, &layout, stored);
+            self.server.serve(id, &name, &layout, tablets.into_iter().map(open).collect()).await?;
+        }
         Ok(layout.schema().clone())
     }
 
@@ -57,46 +118,31 @@ impl Master {
         name: TableName,
         changes: Vec<SchemaChange>,
     ) -> Result<Arc<Schema>> {
-        let _master = self.coordinator.lock_master().await?;
-        let (engine, table) = (&self.server.engine, self.server.table(&name)?);
-        let _shape = table.shape.write().await;
-        let layout = Arc::new(table.layout()?.changed(&changes, engine.runtime.wall_time())?);
-        catalog::commit(
-            engine,
-            table.id,
-            layout.version(),
-            &Entry { name, layout: Some(layout.clone()) },
-        )
-        .await?;
-
-        let (tablets, mut logged) = (table.routes()?.tablets.clone(), Lsn::default());
-        for tablet in tablets {
-            logged = logged.max(tablet.install(&layout).await);
-        }
-        table.set_layout(layout.clone());
-        engine.announce_work();
-        engine.durable(logged).await.map_err(crate::write::outcome_unknown)?;
+        let (Server { engine, catalog, .. }, turn) = (&*self.server, self.turn().await?);
+        let (id, layout) = catalog.describe(&name).await?;
+        let layout = Arc::new(layout.changed(&changes, engine.runtime.wall_time())?);
+        let number = turn.tables.number;
+        let commit = async { catalog.commit_layout(id, &layout).await.map(|()| number) };
+        self.change(turn, id, commit).await?;
         Ok(layout.schema().clone())
     }
 
     pub(crate) async fn delete_table(&self, name: TableName) -> Result<()> {
-        let master = self.coordinator.lock_master().await?;
-        let (engine, table) = (&self.server.engine, self.server.table(&name)?);
-        let layout = table.layout()?;
+        let (Server { engine, catalog, .. }, turn) = (&*self.server, self.turn().await?);
+        let (id, layout) = catalog.describe(&name).await?;
         layout.schema().check_unprotected(&format!("table {:?}", name.id()))?;
-        let version = SchemaVersion(layout.version().0 + 1);
-        catalog::commit(engine, table.id, version, &Entry { name, layout: None }).await?;
-
-        let _shape = table.shape.write().await;
-        self.server.remove(&table.name);
-        drop(master);
-        for tablet in table.withdraw() {
-            tablet.discard().await;
+        let tables = turn.tables.clone();
+        let commit =
+            async { catalog.commit(&tables, &name, None).await.map(|()| tables.number + 1) };
+        self.change(turn, id, commit).await?;
+        match &self.fleet {
+            Some(fleet) => fleet.bury(id),
+            None => {
+                if let Err(error) = sweep::table(&engine.store, id).await {
+                    tracing::warn!("{error}; the next start will try again");
+                }
+            }
         }
-        if let Err(error) = catalog::purge(engine, table.id).await {
-            tracing::warn!("{error}; the next start will try again");
-        }
-        engine.announce_work();
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! What a database tells of its nodes and tablets.
 
+use std::iter::Sum;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,15 @@ pub struct Load {
     pub bytes: u64,
     /// Reads begun and rows written, lately.
     pub requests_per_second: u64,
+}
+
+impl Sum for Load {
+    fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
+        loads.fold(Self::default(), |sum, load| Self {
+            bytes: sum.bytes + load.bytes,
+            requests_per_second: sum.requests_per_second + load.requests_per_second,
+        })
+    }
 }
 
 /// One tablet of a table.

@@ -24,6 +24,8 @@ pub trait Runtime: Send + Sync {
     fn wall_time(&self) -> Timestamp;
     /// A clock that never steps back.
     fn now(&self) -> Instant;
+    /// The time since the machine started, which goes on while it is suspended. Leases rest on it.
+    fn uptime(&self) -> Duration;
     /// Ends after `duration`.
     fn sleep(&self, duration: Duration) -> Task;
     /// Ends once other work that is ready has had a turn.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use ebla_model::Timestamp;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::{self, Handle, RuntimeFlavor};
 
 use crate::{Runtime, Task};
@@ -35,6 +36,15 @@ impl Runtime for System {
 
     fn now(&self) -> Instant {
         Instant::now()
+    }
+
+    fn uptime(&self) -> Duration {
+        // Elsewhere the monotonic clock is the one that counts a suspension.
+        #[cfg(target_os = "linux")]
+        let clock = ClockId::Boottime;
+        #[cfg(not(target_os = "linux"))]
+        let clock = ClockId::Monotonic;
+        clock_gettime(clock).try_into().unwrap_or_default()
     }
 
     fn sleep(&self, duration: Duration) -> Task {

@@ -5,11 +5,8 @@
 //! {"number":3}
 //! ```
 
-use std::time::Duration;
-
 use bytes::Bytes;
-use ebla_model::{ErrorKind, Result};
-use ebla_runtime::Runtime;
+use ebla_model::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,7 +16,8 @@ fn header(name: &str, version: u32, body: &[u8]) -> String {
     format!("ebla {version} {:016x}", checksum(checksum(version.into(), name.as_bytes()), body))
 }
 
-pub(crate) fn encode(name: &str, value: &impl Serialize) -> Bytes {
+/// The bytes of the document `name`.
+pub fn encode(name: &str, value: &impl Serialize) -> Bytes {
     let body = serde_json::to_string(value).expect("documents have plain keys") + "\n";
     format!("{}\n{body}", header(name, FORMAT_VERSION, body.as_bytes())).into()
 }
@@ -37,34 +35,9 @@ pub(crate) fn decode<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T>
     serde_json::from_str(body).map_err(|error| damaged(name, error))
 }
 
-/// Reads and checks a document.
-pub async fn load<T: DeserializeOwned>(objects: &dyn Objects, name: &str) -> Result<T> {
-    decode(name, &objects.read(name).await?.ok_or_else(|| damaged(name, "it is missing"))?)
-}
-
-/// Stores a document, and leaves no doubt: on an error it does not exist, unless `give_up` said
-/// that this process has stopped acting on its state.
-pub async fn commit(
-    runtime: &dyn Runtime,
-    objects: &dyn Objects,
-    name: &str,
-    value: &(impl Serialize + Sync),
-    give_up: impl Fn() -> bool,
-) -> Result<()> {
-    let body = encode(name, value);
-    let mut doubt = match objects.create(name, body.clone()).await {
-        Err(error) if error.kind() == ErrorKind::Unknown => error,
-        decided => return decided,
-    };
-    while !give_up() {
-        tracing::warn!("{doubt}; trying again");
-        runtime.sleep(Duration::from_millis(500)).await;
-        match objects.create(name, body.clone()).await {
-            Ok(()) => return Ok(()),
-            Err(error) => doubt = ebla_model::Error::new(ErrorKind::Unknown, error.message()),
-        }
-    }
-    Err(doubt)
+/// Reads and checks a document, if it exists.
+pub async fn load<T: DeserializeOwned>(objects: &dyn Objects, name: &str) -> Result<Option<T>> {
+    objects.read(name).await?.map(|bytes| decode(name, &bytes)).transpose()
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 //! There are two seams. [`Objects`] is storage as the engine sees it: immutable named objects, the
 //! least that a folder and a bucket have in common. [`Disk`] is a file system, under the [`Folder`]
 //! and the commit log; it is [`LocalDisk`] in production and [`SimulatedDisk`] in tests.
+//!
+//! A [`Store`] builds documents that can be changed safely on top of either kind of objects.
 
 #![warn(clippy::disallowed_methods)]
 
@@ -10,12 +12,18 @@ mod aligned;
 mod disk;
 pub mod document;
 mod folder;
+mod marker;
+mod memory;
 mod objects;
+mod store;
 
 pub use aligned::{ALIGNMENT, AlignedBuffer};
 pub use disk::{Disk, File, FolderLock, LocalDisk, SimulatedDisk, io_error};
 pub use folder::Folder;
+pub use marker::claim;
+pub use memory::MemoryObjects;
 pub use objects::{Access, Directory, Objects, STREAMING_BYTES, Upload};
+pub use store::{Commit, Series, Store};
 
 /// The format that this build writes, and the newest that it reads. Every file names its own.
 pub const FORMAT_VERSION: u32 = 1;

@@ -10,33 +10,55 @@ use futures_util::stream::BoxStream;
 /// The directories of a store. An object's name is `directory/file`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Directory {
-    /// Segments of the commit log.
-    Log,
-    /// Each table's name and schema.
+    /// Which tables exist.
+    Catalog,
+    /// Each table's schema.
     Schemas,
-    /// Each tablet's range, redo point and files.
+    /// Each tablet's range, owner, redo point and files.
     Manifests,
     /// The data.
     SsTables,
+    /// Segments of a folder's commit log.
+    Log,
+    /// The commit logs of the servers of a shared store.
+    Commits,
+    /// Where each of those logs begins, and whether its server is still trusted.
+    Servers,
 }
 
 impl Directory {
-    pub(crate) const ALL: [Self; 4] = [Self::Log, Self::Schemas, Self::Manifests, Self::SsTables];
+    /// Every directory.
+    pub const ALL: [Self; 7] = [
+        Self::Catalog,
+        Self::Schemas,
+        Self::Manifests,
+        Self::SsTables,
+        Self::Log,
+        Self::Commits,
+        Self::Servers,
+    ];
 
     /// The directory's name.
     pub fn name(self) -> &'static str {
+        self.name_and_extension().0
+    }
+
+    fn name_and_extension(self) -> (&'static str, &'static str) {
         match self {
-            Self::Log => "log",
-            Self::Schemas => "schemas",
-            Self::Manifests => "manifests",
-            Self::SsTables => "sstables",
+            Self::Catalog => ("catalog", "catalog"),
+            Self::Schemas => ("schemas", "schema"),
+            Self::Manifests => ("manifests", "manifest"),
+            Self::SsTables => ("sstables", "sst"),
+            Self::Log => ("log", "log"),
+            Self::Commits => ("commits", "commit"),
+            Self::Servers => ("servers", "server"),
         }
     }
 
     /// The name of the object that `numbers` identify in this directory. Names sort as they do.
-    pub fn object<const N: usize>(self, numbers: [u64; N]) -> String {
-        let stem = numbers.map(|number| format!("{number:016x}")).join("-");
-        format!("{}/{stem}.{}", self.name(), self.extension())
+    pub fn object(self, numbers: &[u64]) -> String {
+        let stem = self.prefix(numbers);
+        format!("{}.{}", stem.trim_end_matches('-'), self.name_and_extension().1)
     }
 
     /// What the names begin with of the objects whose first numbers are `leading`.
@@ -45,27 +67,20 @@ impl Directory {
         format!("{}/{start}", self.name())
     }
 
-    /// The numbers of those `names` that [`Self::object`] could have made, in order. Other files,
-    /// such as a file manager leaves, are passed over.
+    /// The numbers of `name`, if [`Self::object`] could have made it. Other files, such as a file
+    /// manager leaves, have none.
+    pub fn numbers(self, name: &str) -> Option<Vec<u64>> {
+        let stem = name.split(['/', '.']).nth(1)?;
+        let numbers = stem.split('-').map(|number| u64::from_str_radix(number, 16).ok());
+        numbers.collect::<Option<Vec<_>>>().filter(|numbers| self.object(numbers) == name)
+    }
+
+    /// The numbers of those `names` that have `N`, in order.
     pub fn parse<const N: usize>(self, names: &[String]) -> Vec<[u64; N]> {
-        let parse = |name: &String| {
-            let stem = name.split(['/', '.']).nth(1)?;
-            let numbers = stem.split('-').map(|number| u64::from_str_radix(number, 16).ok());
-            let numbers = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
-            (self.object(numbers) == *name).then_some(numbers)
-        };
+        let parse = |name: &String| self.numbers(name)?.try_into().ok();
         let mut objects: Vec<_> = names.iter().filter_map(parse).collect();
         objects.sort_unstable();
         objects
-    }
-
-    fn extension(self) -> &'static str {
-        match self {
-            Self::Log => "log",
-            Self::Schemas => "schema",
-            Self::Manifests => "manifest",
-            Self::SsTables => "sst",
-        }
     }
 }
 
@@ -118,13 +133,18 @@ pub trait Objects: Send + Sync {
 }
 
 impl dyn Objects + '_ {
-    /// The numbers of those objects of `directory` whose names begin with `leading`, in order.
+    /// The names of those objects of `directory` whose first numbers are `leading`.
+    pub async fn names(&self, directory: Directory, leading: &[u64]) -> Result<Vec<String>> {
+        self.list(&directory.prefix(leading)).try_concat().await
+    }
+
+    /// The numbers of the same objects, in order.
     pub async fn numbered<const N: usize>(
         &self,
         directory: Directory,
         leading: &[u64],
     ) -> Result<Vec<[u64; N]>> {
-        Ok(directory.parse(&self.list(&directory.prefix(leading)).try_concat().await?))
+        Ok(directory.parse(&self.names(directory, leading).await?))
     }
 }
 

@@ -27,7 +27,7 @@ fn body() -> Vec<u8> {
 async fn any_span_of_an_upload_reads_back_either_way() {
     let root = tempfile::tempdir().unwrap();
     let folder = open(LocalDisk::new(root.path()).unwrap()).await.unwrap();
-    let (name, body) = (Directory::SsTables.object([7]), body());
+    let (name, body) = (Directory::SsTables.object(&[7]), body());
     upload(&folder, &name, &body).await.unwrap();
     let size = body.len();
     for access in [Access::Random, Access::Streaming] {

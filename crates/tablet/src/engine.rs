@@ -1,24 +1,26 @@
 //! What the tablets of one server share: the store, the log, the caches and the memory budget.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use ebla_model::{Error, ErrorKind, Result};
+use ebla_model::{Error, Result};
 use ebla_runtime::Runtime;
-use ebla_store::{Directory, Folder, Objects, document};
+use ebla_store::{Folder, Objects, Store};
 use parking_lot::Mutex;
-use serde::Serialize;
 use tokio::sync::Notify;
 
 use crate::budget::Budget;
-use crate::ids::Lsn;
-use crate::log::Log;
-use crate::log::replay::Replay;
+use crate::ids::{Lsn, ServerId};
+use crate::log::folder::FolderLog;
+use crate::log::shared::SharedLog;
+use crate::log::shared::lease::Lease;
+use crate::log::{Log, Medium, Queue};
 use crate::pacer::Pacer;
 use crate::read::parking::Parking;
 use crate::sstable::cache::Caches;
-use crate::sstable::file::ReleasedFiles;
+use crate::sstable::file::{FileName, Files};
 use crate::sstable::read_ahead::ReadAheadUse;
 use crate::sstable::shared_reads::SharedReads;
 
@@ -41,15 +43,17 @@ pub struct Engine {
     /// Clocks, chance and tasks.
     pub runtime: Arc<dyn Runtime>,
     /// Where manifests and SSTables are.
-    pub objects: Arc<dyn Objects>,
+    pub store: Arc<Store>,
+    /// Whose log it writes.
+    pub server: ServerId,
     /// The settings.
     pub config: EngineConfig,
-    pub(crate) log: Arc<Log>,
+    pub(crate) log: Log,
     pub(crate) caches: Caches,
     pub(crate) shared_reads: SharedReads,
     pub(crate) parking: Arc<Parking>,
     pub(crate) read_ahead: ReadAheadUse,
-    pub(crate) released_files: ReleasedFiles,
+    pub(crate) files: Arc<Files>,
     pub(crate) write_pacer: Pacer,
     compaction_pacer: Pacer,
     memtable_bytes: AtomicI64,
@@ -57,65 +61,132 @@ pub struct Engine {
     pub(crate) room: Notify,
     /// Why the last flush failed, if it did.
     pub(crate) flush_fault: Mutex<Option<Error>>,
-    work: Notify,
+    work: Arc<Notify>,
     is_stopping: AtomicBool,
-    /// Set if the engine stopped without learning whether a document was stored.
-    doubt: OnceLock<Error>,
 }
 
 impl Engine {
-    /// An engine on `folder`, and its log's records. It takes writes once those are replayed.
-    pub async fn open(
+    /// An engine on `folder`. It takes writes after [`crate::restart`].
+    pub fn on_folder(runtime: Arc<dyn Runtime>, folder: Folder, config: EngineConfig) -> Arc<Self> {
+        let (store, queue) =
+            (Store::exclusive(runtime.clone(), folder.clone()), Arc::<Queue>::default());
+        let log = FolderLog::new(runtime.clone(), folder, config.budget, queue.clone());
+        let log = Log { queue, medium: Medium::Folder(log) };
+        Self::new(runtime, store, ServerId::FOLDER, config, (log, Arc::default()))
+    }
+
+    /// An engine with a new id, on a store that others use too. It may take tablets after
+    /// [`Engine::enlist`].
+    pub fn on_shared_store(
         runtime: Arc<dyn Runtime>,
-        folder: Folder,
+        objects: Arc<dyn Objects>,
         config: EngineConfig,
-    ) -> Result<(Arc<Self>, Replay)> {
+    ) -> Arc<Self> {
+        let (store, server) =
+            (Store::shared(runtime.clone(), objects), ServerId(runtime.random().max(1)));
+        let (queue, work): (Arc<Queue>, Arc<Notify>) = Default::default();
+        let ends = (queue.clone(), work.clone());
+        let log = SharedLog::new(runtime.clone(), store.clone(), server, &config.budget, ends);
+        let log = Log { queue, medium: Medium::Shared(log) };
+        Self::new(runtime, store, server, config, (log, work))
+    }
+
+    fn new(
+        runtime: Arc<dyn Runtime>,
+        store: Arc<Store>,
+        server: ServerId,
+        config: EngineConfig,
+        (log, work): (Log, Arc<Notify>),
+    ) -> Arc<Self> {
         let budget = config.budget;
-        let log = Arc::new(Log::new(runtime.clone(), folder.clone(), budget));
-        let replay = Replay::begin(log.clone()).await?;
-        let engine = Self {
+        Arc::new(Self {
             runtime,
-            objects: Arc::new(folder),
+            store,
+            server,
             config,
             log,
             caches: Caches::new(budget.for_caches(0)),
             shared_reads: SharedReads::default(),
             parking: Arc::new(Parking::new(budget.read_ahead_bytes)),
             read_ahead: ReadAheadUse::default(),
-            released_files: Arc::default(),
+            files: Arc::default(),
             write_pacer: Pacer::default(),
             compaction_pacer: Pacer::default(),
             memtable_bytes: AtomicI64::new(0),
             room: Notify::new(),
             flush_fault: Mutex::default(),
-            work: Notify::new(),
+            work,
             is_stopping: AtomicBool::new(false),
-            doubt: OnceLock::new(),
-        };
-        Ok((Arc::new(engine), replay))
+        })
     }
 
-    /// Waits until the log's record `lsn` is durable. After an error it may still become so.
-    pub fn durable(&self, lsn: Lsn) -> impl Future<Output = Result<()>> {
-        self.log.durable(lsn)
+    /// Makes the server known in a shared store, where it can then be condemned and sealed.
+    pub async fn enlist(&self) -> Result<()> {
+        match &self.log.medium {
+            Medium::Folder(_) => Ok(()),
+            Medium::Shared(log) => log.open().await,
+        }
+    }
+
+    /// A folder needs none: its lock ends only with its process.
+    #[inline]
+    fn lease(&self) -> Option<&Lease> {
+        match &self.log.medium {
+            Medium::Folder(_) => None,
+            Medium::Shared(log) => Some(&log.lease),
+        }
+    }
+
+    /// Waits until what has been read or written, up to the record `lsn`, may be revealed: that is
+    /// durable, and no successor can have changed it. After an error it may still become durable.
+    #[inline]
+    pub async fn confirm(&self, lsn: Lsn) -> Result<()> {
+        self.log.queue.durable(lsn).await?;
+        match self.lease() {
+            Some(lease) => lease.confirm().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Gives up every tablet as it stands, for a successor to recover. `cause` follows "since".
+    pub fn fence(&self, cause: &str) {
+        self.lease().inspect(|lease| lease.revoke(cause));
+        self.stop();
+    }
+
+    /// Ends once the engine has lost its tablets, and says why it has.
+    pub async fn fenced(&self) -> Error {
+        match self.lease() {
+            Some(lease) => lease.revoked().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// For how long a shared store has been failing this server.
+    pub fn store_outage(&self) -> Duration {
+        self.lease().map_or(Duration::ZERO, Lease::outage)
     }
 
     /// The log's latest record.
     pub fn last_lsn(&self) -> Lsn {
-        self.log.last_lsn()
+        self.log.queue.last_lsn()
     }
 
     /// Records up to this one make the log too long, and should be flushed.
     pub fn overdue_lsn(&self) -> Lsn {
-        self.log.overdue()
+        self.log.queue.overdue()
     }
 
     /// Lets the log reuse the space of records up to `lsn`, which no tablet needs any more.
     pub fn release_log_through(&self, lsn: Lsn) {
+        let was_too_long = self.log.is_too_long();
         self.log.release_through(lsn);
+        if was_too_long {
+            self.room.notify_waiters();
+        }
     }
 
-    /// Gives the space of released records back to the disk.
+    /// Gives back the space of released records.
     pub async fn shrink_log(&self) -> Result<()> {
         self.log.shrink().await
     }
@@ -154,7 +225,8 @@ impl Engine {
     /// Refuses further writes and cuts compactions short. Flushes still work.
     pub fn stop(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
-        self.log.seal();
+        self.log.queue.close();
+        self.store.stop();
         self.room.notify_waiters();
         self.announce_work();
     }
@@ -165,33 +237,6 @@ impl Engine {
         if self.is_stopping.load(Ordering::Relaxed) { Err(Error::closed()) } else { Ok(()) }
     }
 
-    /// Stores version `number` of a document whose versions `name` names, and removes the one
-    /// before. On an error that one still stands, unless the engine has stopped. In that case what
-    /// is in memory may be behind the store, so nothing more is committed or deleted.
-    pub async fn commit(
-        &self,
-        name: impl Fn(u64) -> String,
-        number: u64,
-        document: &(impl Serialize + Sync),
-    ) -> Result<()> {
-        self.check_certain()?;
-        let (next, has_stopped) = (name(number), || self.check_running().is_err());
-        let outcome =
-            document::commit(&*self.runtime, &*self.objects, &next, document, has_stopped);
-        outcome.await.inspect_err(|error| {
-            if error.kind() == ErrorKind::Unknown {
-                self.doubt.get_or_init(|| error.clone());
-            }
-        })?;
-        // One that stays behind is outnumbered, and the next start removes it.
-        _ = self.objects.delete(vec![name(number - 1)]).await;
-        Ok(())
-    }
-
-    fn check_certain(&self) -> Result<()> {
-        self.doubt.get().cloned().map_or(Ok(()), Err)
-    }
-
     pub(crate) async fn pace_compaction(&self, bytes: usize) {
         if let Some(rate) = self.config.compaction_bytes_per_second {
             self.compaction_pacer.charge(&*self.runtime, bytes, rate);
@@ -199,26 +244,20 @@ impl Engine {
         }
     }
 
-    /// Deletes the files that nothing refers to any more.
-    ///
-    /// The caller must hold every tablet that exists, or their files would count as such.
-    pub async fn collect_files(&self) -> Result<()> {
+    /// Whether a tablet, a reader or a job of this engine can reach a file.
+    pub fn holds_file(&self, name: &FileName) -> bool {
+        self.files.is_held(name)
+    }
+
+    /// Evicts and returns the files that the engine has let go since the last call.
+    pub fn take_released_files(&self) -> Vec<FileName> {
         self.parking.evict_stale(self.runtime.now());
-        let released = std::mem::take(&mut *self.released_files.lock());
-        if released.is_empty() {
-            return Ok(());
-        }
-        self.check_certain()?;
-        let cached: HashSet<_> =
-            released.iter().filter(|file| file.was_cached).map(|file| file.id).collect();
+        let released = std::mem::take(&mut *self.files.released.lock());
+        let cached = released.iter().filter(|file| file.was_cached);
+        let cached: HashSet<_> = cached.map(|file| file.name.id).collect();
         if !cached.is_empty() {
             self.caches.forget(&cached);
         }
-        let names = released.iter().map(|file| Directory::SsTables.object([file.id.0]));
-        let outcome = self.objects.delete(names.collect()).await;
-        if outcome.is_err() {
-            self.released_files.lock().extend(released);
-        }
-        outcome
+        released.into_iter().map(|file| file.name).collect()
     }
 }

@@ -34,7 +34,7 @@ async fn counters_are_exact_and_rows_whole_through_splits_and_a_power_cut() {
                     .eq((0..40).map(|row| key(row).into_bytes()))
             );
             assert!(rows.iter().all(|row| row.value("f", "n") == row.value("g", "n")));
-            db.node.split(&db.table, key(round).into()).await.unwrap();
+            db.node.split(&db.context, &db.table, key(round).into()).await.unwrap();
             db.compact().await;
         }
     };
@@ -101,7 +101,11 @@ async fn a_paused_scan_goes_on_through_splits_and_compactions() {
             rows.extend(std::iter::from_fn(|| collector.pop()));
             pauses += 1;
             match pauses % 4 {
-                1 => db.node.split(&db.table, key(pauses * 317 % 1500).into()).await.unwrap(),
+                1 => db
+                    .node
+                    .split(&db.context, &db.table, key(pauses * 317 % 1500).into())
+                    .await
+                    .unwrap(),
                 2 => db.compact().await,
                 3 => db.wait(3).await,
                 _ => {}

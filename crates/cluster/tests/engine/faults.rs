@@ -146,7 +146,7 @@ async fn damage_to_the_only_frame_of_an_old_segment_is_reported() {
 async fn a_half_whose_manifest_is_lost_does_not_pass_for_a_fresh_one() {
     for lost in 0..3 {
         let mut db = Db::new(GcRule::KeepAll).await;
-        db.node.split(&db.table, key(5).into()).await.unwrap();
+        db.node.split(&db.context, &db.table, key(5).into()).await.unwrap();
         db.load("f", 0..10).await;
         db.restart().await;
         db.node.close().await.unwrap();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use ebla_cluster::{InProcess, Node, Options, Surroundings};
+use ebla_cluster::{Node, Options, Surroundings};
 use ebla_model::{
     Context, Family, GcRule, Progress, Query, Result, Row, RowCollector, RowMutation, Schema,
     SchemaChange, Service, TableName, Timestamp,
@@ -30,6 +30,10 @@ impl Runtime for TestRuntime {
 
     fn now(&self) -> Instant {
         tokio::time::Instant::now().into_std()
+    }
+
+    fn uptime(&self) -> Duration {
+        unreachable!("a folder has no lease")
     }
 
     fn sleep(&self, duration: Duration) -> Task {
@@ -97,11 +101,7 @@ async fn open(
     disk: &SimulatedDisk,
     options: Options,
 ) -> Result<Arc<Node>> {
-    let surroundings = Surroundings {
-        runtime: runtime.clone(),
-        disk: Arc::new(disk.clone()),
-        coordinator: Arc::new(InProcess::default()),
-    };
+    let surroundings = Surroundings { runtime: runtime.clone(), disk: Arc::new(disk.clone()) };
     Node::open_in(surroundings, options).await
 }
 

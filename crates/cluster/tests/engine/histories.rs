@@ -266,7 +266,7 @@ async fn make(change: Change, db: &Db, oracle: &mut Oracle) -> Result<()> {
         }
         Change::Flush => node.flush(table).await?,
         Change::Compact => node.compact(context, table).await?,
-        Change::Split(key) => node.split(table, key).await?,
+        Change::Split(key) => node.split(context, table, key).await?,
     }
     Ok(())
 }

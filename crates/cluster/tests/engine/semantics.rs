@@ -59,7 +59,7 @@ async fn a_token_outlasts_a_split_and_a_restart_but_not_its_window() {
     let request = row().set_at("f", "q", 1, "v").idempotent("12345678");
     db.apply(request.clone()).await;
     db.apply(row().delete_row()).await;
-    db.node.split(&db.table, "m".into()).await.unwrap();
+    db.node.split(&db.context, &db.table, "m".into()).await.unwrap();
     db.restart().await;
     db.apply(request.clone()).await;
     assert!(db.cells().await.is_empty());

@@ -7,12 +7,7 @@ use ebla_model::{Error, ErrorKind, Result};
 use ebla_runtime::Runtime;
 
 use super::{UNFINISHED, read_whole, write_whole};
-use crate::{Directory, Disk, FolderLock, document, io_error};
-
-/// The document that marks a folder as a database, and names its format.
-const MARKER: &str = "EBLA";
-/// What a file system or a file manager leaves in a folder that its owner thinks of as empty.
-const INCIDENTAL: [&str; 2] = ["lost+found", ".DS_Store"];
+use crate::{Directory, Disk, FolderLock, io_error, marker};
 
 /// Locks the folder. A holder that is just going away gets a moment to do so.
 pub(super) async fn lock(runtime: &dyn Runtime, disk: &Arc<dyn Disk>) -> Result<FolderLock> {
@@ -32,22 +27,13 @@ pub(super) async fn lock(runtime: &dyn Runtime, disk: &Arc<dyn Disk>) -> Result<
 }
 
 /// Checks or writes the marker, and leaves the directories as a finished process would have.
-pub(super) fn prepare(disk: &dyn Disk) -> Result<()> {
-    let mut entries = disk.list("").map_err(|cause| io_error(disk, "list", "", &cause))?;
-    entries.retain(|entry| {
-        !INCIDENTAL.contains(&entry.as_str()) && entry.strip_suffix(UNFINISHED) != Some(MARKER)
-    });
-    if entries.iter().any(|entry| entry == MARKER) {
-        document::decode::<String>(MARKER, &read_whole(disk, MARKER)?.unwrap_or_default())
-            .map_err(|error| Error::new(error.kind(), format!("{}/{error}", disk.describe())))?;
-    } else if let Some(stranger) = entries.iter().min() {
-        let message = format!(
-            "{} is not an Ebla database: it holds {stranger:?}; choose a new or empty folder",
-            disk.describe()
-        );
-        return Err(Error::new(ErrorKind::FailedPrecondition, message));
+pub(super) fn prepare(disk: &dyn Disk, new_id: u64) -> Result<()> {
+    if let Some(found) = read_whole(disk, marker::NAME)? {
+        marker::decode(&disk.describe(), &found)?;
     } else {
-        write_whole(disk, MARKER, &document::encode(MARKER, &"This folder is an Ebla database."))?;
+        let entries = disk.list("").map_err(|cause| io_error(disk, "list", "", &cause))?;
+        marker::check_empty(&disk.describe(), &entries)?;
+        write_whole(disk, marker::NAME, &marker::encode(new_id))?;
     }
     for directory in Directory::ALL.map(Directory::name) {
         tidy(disk, directory).map_err(|cause| io_error(disk, "prepare", directory, &cause))?;

@@ -25,7 +25,7 @@ use crate::{
 /// Two caches of this many leave most of a common limit of 1,024 descriptors to connections.
 const OPEN_FILES_MAX: usize = 160;
 /// Marks an object that is still being written.
-const UNFINISHED: &str = ".tmp";
+pub(crate) const UNFINISHED: &str = ".tmp";
 
 /// A locked folder that holds a database. Clones share the lock.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ struct Shared {
 impl Folder {
     /// Locks the folder, and makes it a database if it is missing or empty.
     pub async fn open(runtime: Arc<dyn Runtime>, disk: Arc<dyn Disk>) -> Result<Self> {
-        let lock = claim::lock(&*runtime, &disk).await?;
+        let (lock, new_id) = (claim::lock(&*runtime, &disk).await?, runtime.random());
         let folder = Self(Arc::new(Shared {
             runtime,
             disk,
@@ -52,7 +52,7 @@ impl Folder {
             streaming_files: Cache::new(OPEN_FILES_MAX),
             buffers: pool::Pool::default(),
         }));
-        folder.with_disk(claim::prepare).await?;
+        folder.with_disk(move |disk| claim::prepare(disk, new_id)).await?;
         Ok(folder)
     }
 

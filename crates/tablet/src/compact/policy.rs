@@ -122,7 +122,7 @@ fn deleted_bytes(sections: &[Arc<Section>]) -> u64 {
 /// How many more references there are than sections, since dropping rows cuts them in two.
 fn fragments(sections: &[Arc<Section>]) -> usize {
     let distinct: BTreeSet<_> =
-        sections.iter().map(|section| (section.file, section.start)).collect();
+        sections.iter().map(|section| (section.file.id, section.start)).collect();
     sections.len() - distinct.len()
 }
 

@@ -18,6 +18,7 @@ use crate::sstable::cursor::SectionCursor;
 use crate::sstable::fetch::Purpose;
 use crate::sstable::section::{Section, SectionInfo};
 use crate::sstable::writer::{FileWriter, Packing, SectionWriter};
+use crate::tablet::Tablet;
 use crate::tablet::sections::stored_bytes;
 use crate::tablet::view::View;
 
@@ -47,12 +48,13 @@ pub(crate) struct Rewrite<'a> {
 
 impl<'a> Rewrite<'a> {
     pub(crate) fn new(
-        engine: &'a Engine,
+        tablet: &'a Tablet,
         view: &'a Arc<View>,
         kind: Kind,
         check: Check<'a>,
     ) -> Self {
-        Self { engine, view, kind, check, file: FileWriter::new(engine), written: Vec::new() }
+        let file = FileWriter::new(tablet.new_file());
+        Self { engine: &tablet.engine, view, kind, check, file, written: Vec::new() }
     }
 
     /// Writes a locality group's rows from a frozen memtable.

@@ -1,13 +1,9 @@
 //! A frame: the records of one group commit, under checksums that bind them to their place.
-//!
-//! Frames start on sector boundaries, so writing one never disturbs an earlier one. Each is synced
-//! before the next is written, so a good frame after a bad one proves damage, not a torn tail.
 
 use bytes::Bytes;
-use ebla_store::{ALIGNMENT, FORMAT_VERSION, checksum};
+use ebla_store::{FORMAT_VERSION, checksum};
 
-use super::segment::SegmentId;
-use crate::format::coding::Decoder;
+use crate::format::coding::{Decoder, to_u32};
 use crate::format::{Decoded, Malformed};
 use crate::ids::Lsn;
 
@@ -16,16 +12,14 @@ const MAGIC: [u8; 4] = *b"EBLG";
 /// Each record follows its length, as a `u32`.
 const LENGTH_BYTES: usize = 4;
 
+/// Records with their numbers.
+pub(super) type Records = Vec<(Lsn, Bytes)>;
+
 pub(super) struct Header {
     pub(super) format: u32,
     pub(super) first_lsn: Lsn,
-    pub(super) payload_bytes: u64,
+    payload_bytes: u64,
     payload_checksum: u64,
-}
-
-/// A recycled segment gets a new id, so the frames of its past life no longer pass.
-fn seed(segment: SegmentId, offset: u64) -> u64 {
-    checksum(segment.salt, [segment.number, offset].map(u64::to_le_bytes).as_flattened())
 }
 
 impl Header {
@@ -38,24 +32,34 @@ impl Header {
         }
     }
 
-    /// The frame's size with its padding.
     pub(super) fn frame_bytes(&self) -> u64 {
-        (HEADER_BYTES as u64 + self.payload_bytes).next_multiple_of(ALIGNMENT as u64)
+        HEADER_BYTES as u64 + self.payload_bytes
     }
 
-    pub(super) fn encode(&self, segment: SegmentId, offset: u64) -> Vec<u8> {
-        let mut bytes = [MAGIC, self.format.to_le_bytes()].concat();
+    /// Gives `put` the whole frame, in pieces. `seed` stands for its place.
+    pub(super) fn write<E>(
+        &self,
+        seed: u64,
+        records: &[Bytes],
+        mut put: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut header = [MAGIC, self.format.to_le_bytes()].concat();
         for number in [self.first_lsn.0, self.payload_bytes, self.payload_checksum] {
-            bytes.extend_from_slice(&number.to_le_bytes());
+            header.extend_from_slice(&number.to_le_bytes());
         }
-        let own_checksum = checksum(seed(segment, offset), &bytes);
-        bytes.extend_from_slice(&own_checksum.to_le_bytes());
-        bytes
+        let own_checksum = checksum(seed, &header);
+        header.extend_from_slice(&own_checksum.to_le_bytes());
+        put(&header)?;
+        for record in records {
+            put(&to_u32(record.len()).to_le_bytes())?;
+            put(record)?;
+        }
+        Ok(())
     }
 
-    /// The header at the start of `bytes`, if one was written there, whole.
-    pub(super) fn decode(bytes: &[u8], segment: SegmentId, offset: u64) -> Decoded<Self> {
-        let mut decoder = Decoder::new(bytes, 0);
+    /// The header at the start of `frame`, if one was written there, whole.
+    pub(super) fn decode(frame: &[u8], seed: u64) -> Decoded<Self> {
+        let mut decoder = Decoder::new(frame, 0);
         let (magic, format) = (decoder.array()?, decoder.u32()?);
         let header = Self {
             format,
@@ -63,21 +67,26 @@ impl Header {
             payload_bytes: decoder.u64()?,
             payload_checksum: decoder.u64()?,
         };
-        let covered = &bytes[..decoder.position];
-        let is_whole = magic == MAGIC && decoder.u64()? == checksum(seed(segment, offset), covered);
-        if is_whole && header.payload_bytes < 1 << 48 { Ok(header) } else { Err(Malformed) }
+        let covered = &frame[..decoder.position];
+        let is_whole = magic == MAGIC && decoder.u64()? == checksum(seed, covered);
+        let is_sane = header.payload_bytes < 1 << 48 && header.first_lsn.0 < 1 << 63;
+        if is_whole && is_sane { Ok(header) } else { Err(Malformed) }
     }
 
-    /// The records of `payload`, if it is whole.
-    pub(super) fn records<'a>(&self, payload: &'a [u8]) -> Decoded<Vec<&'a [u8]>> {
+    /// Copies of the records of `frame`, which begins with this header, if it is whole.
+    pub(super) fn records(&self, frame: &[u8]) -> Decoded<Records> {
+        let payload = frame.get(HEADER_BYTES..self.frame_bytes() as usize).ok_or(Malformed)?;
         let (mut decoder, mut records) = (Decoder::new(payload, 0), Vec::new());
         while !decoder.is_done() {
             // No record is empty, and a long stretch of zeros must not become a long list.
             let span = Some(decoder.measured()?).filter(|span| !span.is_empty());
             records.push(&payload[span.ok_or(Malformed)?]);
         }
-        let is_whole = chain_checksums(records.iter().copied()) == self.payload_checksum;
-        if is_whole { Ok(records) } else { Err(Malformed) }
+        if chain_checksums(records.iter().copied()) != self.payload_checksum {
+            return Err(Malformed);
+        }
+        let numbers = (self.first_lsn.0..).map(Lsn);
+        Ok(numbers.zip(records.into_iter().map(Bytes::copy_from_slice)).collect())
     }
 }
 

@@ -5,32 +5,32 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use ebla_model::Timestamp;
+use ebla_model::{Result, Timestamp};
 
+use super::frame::Records;
 use crate::format::coding::{Decoder, OpenLength, put_bytes};
 use crate::format::{Decoded, row};
-use crate::ids::{FamilyId, SchemaVersion, TabletId};
+use crate::ids::{FamilyId, Lsn, SchemaVersion, TableId, TabletId, TabletKey};
 
-const HEADER_BYTES: usize = 24;
+const HEADER_BYTES: usize = 32;
 
 /// A record of the commit log. One without rows only advances its tablet's time.
-pub struct Record {
-    pub(crate) tablet: TabletId,
+pub(crate) struct Record {
+    pub(crate) tablet: TabletKey,
     pub(crate) schema: SchemaVersion,
     pub(crate) time: Timestamp,
     bytes: Bytes,
 }
 
 impl Record {
-    pub(crate) fn decode(bytes: Bytes) -> Decoded<Self> {
+    fn decode(bytes: Bytes) -> Decoded<Self> {
         let mut decoder = Decoder::new(&bytes, 0);
-        let (tablet, schema) = (TabletId(decoder.u64()?), SchemaVersion(decoder.u64()?));
-        Ok(Self { tablet, schema, time: decoder.i64()?, bytes })
+        let tablet = TabletKey { table: TableId(decoder.u64()?), id: TabletId(decoder.u64()?) };
+        Ok(Self { tablet, schema: SchemaVersion(decoder.u64()?), time: decoder.i64()?, bytes })
     }
 
-    /// The tablet that the record belongs to.
-    pub fn tablet(&self) -> TabletId {
-        self.tablet
+    pub(super) fn decode_all(records: Records) -> Result<Vec<(Lsn, Self)>> {
+        records.into_iter().map(|(lsn, bytes)| Ok((lsn, Self::decode(bytes)?))).collect()
     }
 
     pub(crate) fn bytes(&self) -> &Bytes {
@@ -70,7 +70,7 @@ impl Runs<'_> {
 }
 
 pub(crate) struct RecordBuilder {
-    tablet: TabletId,
+    tablet: TabletKey,
     schema: SchemaVersion,
     time: Timestamp,
     bytes: Vec<u8>,
@@ -79,15 +79,14 @@ pub(crate) struct RecordBuilder {
 impl RecordBuilder {
     /// `rows_bytes` is a guess. A good one saves copying the record as it grows.
     pub(crate) fn new(
-        tablet: TabletId,
+        tablet: TabletKey,
         schema: SchemaVersion,
         time: Timestamp,
         rows_bytes: usize,
     ) -> Self {
         let mut bytes = Vec::with_capacity(HEADER_BYTES + rows_bytes);
-        bytes.extend_from_slice(&tablet.0.to_le_bytes());
-        bytes.extend_from_slice(&schema.0.to_le_bytes());
-        bytes.extend_from_slice(&time.to_le_bytes());
+        let header = [tablet.table.0, tablet.id.0, schema.0, time.cast_unsigned()];
+        bytes.extend_from_slice(header.map(u64::to_le_bytes).as_flattened());
         Self { tablet, schema, time, bytes }
     }
 

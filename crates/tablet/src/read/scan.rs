@@ -143,6 +143,11 @@ impl Scan {
         })
     }
 
+    /// Whether the scan has paused within a row, which it must finish in the same tablet.
+    pub fn is_within_row(&self) -> bool {
+        matches!(self.paused, Paused::Within(_))
+    }
+
     /// The work done so far.
     pub fn stats(&self) -> ReadStats {
         self.stats
@@ -168,7 +173,7 @@ impl Scan {
 
     /// Gives `sink` rows from `tablet`, which must be the one at the scan's position, until the
     /// sink is full, the scan is tired or it has no more rows there. Does nothing if the tablet has
-    /// been split or deleted.
+    /// gone.
     pub async fn fill(&mut self, tablet: &Tablet, sink: &mut dyn RowSink) -> Result<Reliance> {
         let engine = &*tablet.engine;
         self.skipped_key = None;

@@ -95,11 +95,11 @@ impl Caches {
 
     #[inline]
     pub(crate) fn index(&self, section: &Section) -> Option<Arc<Index>> {
-        self.indexes.get(&(section.file, section.index.offset))
+        self.indexes.get(&(section.file.id, section.index.offset))
     }
 
     pub(crate) fn keep_index(&self, section: &Section, index: Arc<Index>) {
-        self.indexes.insert((section.file, section.index.offset), index);
+        self.indexes.insert((section.file.id, section.index.offset), index);
         section.table.mark_cached();
         self.rebalance();
     }
@@ -115,7 +115,7 @@ impl Caches {
         block: BlockHandle,
         in_memory: bool,
     ) -> Option<Contents> {
-        self.blocks(in_memory).get(&(section.file, block.offset))
+        self.blocks(in_memory).get(&(section.file.id, block.offset))
     }
 
     pub(crate) fn keep_block(
@@ -125,7 +125,7 @@ impl Caches {
         in_memory: bool,
         contents: Contents,
     ) {
-        self.blocks(in_memory).insert((section.file, block.offset), contents);
+        self.blocks(in_memory).insert((section.file.id, block.offset), contents);
         if in_memory {
             self.rebalance();
         }

@@ -200,7 +200,7 @@ impl Fetcher {
             None => {
                 engine
                     .shared_reads
-                    .read(&engine.objects, &section.table, block, Access::Random)
+                    .read(&engine.store.objects, &section.table, block, Access::Random)
                     .await?
             }
         };

@@ -130,7 +130,8 @@ impl ReadAhead {
         {
             return None;
         }
-        let (objects, file, wanted) = (engine.objects.clone(), self.file.clone(), span.clone());
+        let (objects, file, wanted) =
+            (engine.store.objects.clone(), self.file.clone(), span.clone());
         let mut read = maybe_done(
             async move { objects.read_span(file.name(), wanted, Access::Streaming).await }.boxed(),
         );

@@ -8,16 +8,16 @@ use ebla_model::{KeyRange, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::codec::BlockHandle;
-use super::file::SsTable;
+use super::file::{FileName, SsTable};
 use super::index::Index;
 use crate::engine::Engine;
-use crate::ids::{FamilyId, FileId, Stamp};
+use crate::ids::{FamilyId, Stamp};
 use crate::layout::{FamilyLayout, Layout};
 
 /// What a manifest says of a section.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SectionInfo {
-    pub(crate) file: FileId,
+    pub(crate) file: FileName,
     /// Where the section's first block starts. Its last block is the index.
     pub(crate) start: u64,
     pub(crate) index: BlockHandle,

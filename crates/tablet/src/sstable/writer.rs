@@ -16,7 +16,7 @@ use crate::format::block::{BlockBuilder, shared_prefix_len};
 use crate::format::bloom::{self, KeyHash};
 use crate::format::row;
 use crate::format::run::{Kind, RunWriter};
-use crate::ids::{FamilyId, FileId};
+use crate::ids::FamilyId;
 
 const MAGIC: [u8; 4] = *b"EBST";
 /// Blocks go to the store in pieces that are still in the processor's cache.
@@ -46,8 +46,7 @@ pub(crate) struct FileWriter {
 }
 
 impl FileWriter {
-    pub(crate) fn new(engine: &Engine) -> Self {
-        let table = SsTable::new(FileId(engine.runtime.random()), &engine.released_files);
+    pub(crate) fn new(table: Arc<SsTable>) -> Self {
         let mut writer =
             Self { table, upload: None, pending: Vec::new(), size: 0, is_spoilt: false };
         writer.put(&mut Compressor::none(), &[MAGIC, FORMAT_VERSION.to_le_bytes()].concat());
@@ -76,6 +75,7 @@ impl FileWriter {
             Some(upload) => upload,
             None => self.upload.insert(
                 engine
+                    .store
                     .objects
                     .upload(self.table.name(), engine.config.budget.write_buffer_bytes)
                     .await?,
@@ -317,7 +317,7 @@ impl SectionWriter {
         };
         let (info, totals) = (std::mem::take(&mut self.info), std::mem::take(&mut self.expiry));
         Some(SectionInfo {
-            file: file.table.id(),
+            file: file.table.file_name(),
             index: file.put(&mut compressor, &raw),
             rows: KeyRange { start: info.rows.start.clone(), end: Some(successor(&self.last_key)) },
             expiry: totals.first.map(|first| Expiry {

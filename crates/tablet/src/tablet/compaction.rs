@@ -10,7 +10,7 @@ use super::manifest::Checkpoint;
 use crate::compact::rewrite::{Kind, Rewrite};
 use crate::sstable::section::Section;
 
-/// Whether a tablet did what was asked, or has been split or deleted and did nothing.
+/// Whether a tablet did what was asked, or has been split, moved or deleted and did nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Outcome {
@@ -28,7 +28,7 @@ impl Tablet {
         if view.plan.merges.is_empty() {
             return Ok(());
         }
-        let mut rewrite = Rewrite::new(&self.engine, &view, Kind::Merging, &check);
+        let mut rewrite = Rewrite::new(self, &view, Kind::Merging, &check);
         for (group, inputs) in &view.plan.merges {
             rewrite.sections(*group, inputs, inputs[inputs.len() - 1].stamp).await?;
         }
@@ -65,7 +65,7 @@ impl Tablet {
                 .into_iter()
                 .for_each(|group| inputs_by_group[group].push(section.clone()));
         }
-        let mut rewrite = Rewrite::new(&self.engine, &view, Kind::Major, &check);
+        let mut rewrite = Rewrite::new(self, &view, Kind::Major, &check);
         for (group, inputs) in
             inputs_by_group.iter().enumerate().filter(|(_, inputs)| !inputs.is_empty())
         {
@@ -94,8 +94,8 @@ impl Tablet {
     }
 
     fn check_wanted(&self) -> Result<()> {
-        if self.is_being_deleted.load(Ordering::Relaxed) {
-            return Err(Error::new(ErrorKind::NotFound, "the table has been deleted"));
+        if self.is_leaving.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Unavailable, "the tablet is being moved or deleted"));
         }
         self.engine.check_running()
     }

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use ebla_model::Result;
+use ebla_store::Commit;
+use tokio::sync::RwLockWriteGuard;
 
-use super::Tablet;
-use super::manifest::{Checkpoint, Manifest, TabletState};
+use super::manifest::{Checkpoint, Manifest, Manifests, TabletState};
 use super::sections::Sections;
 use super::view::{Frozen, View};
+use super::{Role, Tablet};
 use crate::compact::rewrite::{Kind, Rewrite};
+use crate::layout::Layout;
 use crate::sstable::section::Section;
 
 impl Tablet {
@@ -50,9 +53,11 @@ impl Tablet {
     }
 
     async fn flush_one(&self, view: &Arc<View>, frozen: &Frozen) -> Result<()> {
-        // A redo point past the log's end would make a restart skip the records that reuse it.
-        self.engine.log.durable(frozen.last_lsn).await?;
-        let mut rewrite = Rewrite::new(&self.engine, view, Kind::Minor, &|| Ok(()));
+        if self.role == Role::Serving {
+            // A redo point past the log's end would make a restart skip the records that reuse it.
+            self.engine.log.queue.durable(frozen.last_lsn).await?;
+        }
+        let mut rewrite = Rewrite::new(self, view, Kind::Minor, &|| Ok(()));
         for (group, rows) in frozen.memtable.cursors_by_group(&view.layout).into_iter().enumerate()
         {
             rewrite.memtable(group, rows, frozen.stamp).await?;
@@ -87,13 +92,10 @@ impl Tablet {
         checkpoint.rule_ends = view.rule_ends.clone();
         checkpoint.rule_ends.retain(|&until, _| oldest < until && until <= checkpoint.stamp.schema);
 
-        let manifest = Manifest::Serving(TabletState {
-            id: self.id,
-            range: self.range.clone(),
-            checkpoint: checkpoint.clone(),
-            sections: sections.iter().map(|section| section.info.clone()).collect(),
-        });
-        manifests.commit(&self.engine, &manifest).await?;
+        if self.role == Role::Serving {
+            let manifest = Manifest::Serving(self.state_with(checkpoint.clone(), &sections));
+            self.commit_as_owner(&mut manifests, &manifest).await?;
+        }
         let state = &mut *self.state.lock();
         state.dropped_bytes = checkpoint.dropped_bytes;
         self.change_view(state, |view| {
@@ -102,5 +104,52 @@ impl Tablet {
         });
         manifests.checkpoint = checkpoint;
         Ok(())
+    }
+
+    /// Nobody else writes a manifest of the tablet unless this server's log has been sealed.
+    pub(super) async fn commit_as_owner(
+        &self,
+        manifests: &mut Manifests,
+        manifest: &Manifest,
+    ) -> Result<()> {
+        if manifests.commit(&self.engine.store, manifest).await? == Commit::Won {
+            return Ok(());
+        }
+        self.engine.fence("another node has taken one of them");
+        Err(self.engine.fenced().await)
+    }
+
+    pub(super) fn state_with(
+        &self,
+        checkpoint: Checkpoint,
+        sections: &[Arc<Section>],
+    ) -> TabletState {
+        TabletState {
+            id: self.key.id,
+            range: self.range.clone(),
+            owner: Some(self.engine.server),
+            epoch: self.epoch,
+            checkpoint,
+            sections: sections.iter().map(|section| section.info.clone()).collect(),
+        }
+    }
+
+    /// What a successor starts from, once all has been flushed: the tablet with its clock and schema.
+    pub(super) fn final_state(&self, manifests: &Manifests) -> TabletState {
+        let state = self.state.lock();
+        let (stamp, rule_ends) = (state.stamp, state.view.rule_ends.clone());
+        let checkpoint = Checkpoint { stamp, rule_ends, ..manifests.checkpoint };
+        self.state_with(checkpoint, &state.view.sections)
+    }
+
+    /// Stops the writers and flushes all that they wrote. `None` if the tablet has gone.
+    pub(super) async fn quiesce(
+        &self,
+    ) -> Result<Option<RwLockWriteGuard<'_, Option<Arc<Layout>>>>> {
+        // Flushing first leaves little to flush while the writers wait.
+        self.flush().await?;
+        let gate = self.gate.write().await;
+        self.flush().await?;
+        Ok(gate.is_some().then_some(gate))
     }
 }

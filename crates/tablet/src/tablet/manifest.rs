@@ -1,16 +1,18 @@
-//! Manifests: numbered documents of which the highest says what a tablet is.
+//! Manifests: numbered documents of which the highest says what a tablet is, and whose.
 //!
 //! Invariant: a manifest's sections hold every record of its tablet up to its redo point, and
-//! nothing later. Committing one is the only step that changes what a restart will find.
+//! nothing later. Committing one is the only step that changes what a successor will find.
 
 use ebla_model::{KeyRange, Result};
-use ebla_store::Directory;
+use ebla_store::{Commit, Directory, Series, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Engine;
 use crate::gc::RuleEnds;
-use crate::ids::{Lsn, Stamp, TableId, TabletId};
+use crate::ids::{Epoch, Lsn, ServerId, Stamp, TabletId, TabletKey};
 use crate::sstable::section::SectionInfo;
+
+/// The number of a [`Manifest::Replaced`], which therefore shows in a listing.
+pub(super) const REPLACED: u64 = u64::MAX;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,13 +21,16 @@ pub(super) enum Manifest {
     /// Commits a split. Each half stands as described here until it has a manifest of its own.
     Split([TabletState; 2]),
     /// Follows once both have, so that losing one of theirs cannot pass for a fresh split.
-    Replaced,
+    Replaced([TabletId; 2]),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct TabletState {
     pub(super) id: TabletId,
     pub(super) range: KeyRange,
+    /// Whose log goes on from the checkpoint. `None` if the sections hold everything.
+    pub(super) owner: Option<ServerId>,
+    pub(super) epoch: Epoch,
     pub(super) checkpoint: Checkpoint,
     pub(super) sections: Vec<SectionInfo>,
 }
@@ -44,19 +49,31 @@ pub(super) struct Checkpoint {
 
 /// The manifests of one tablet.
 pub(super) struct Manifests {
-    pub(super) table: TableId,
-    pub(super) tablet: TabletId,
+    key: [u64; 2],
     /// The highest, or 0 if there is none yet.
     pub(super) number: u64,
     pub(super) checkpoint: Checkpoint,
 }
 
+pub(super) fn series(key: &[u64; 2]) -> Series<'_> {
+    Series { directory: Directory::Manifests, key }
+}
+
 impl Manifests {
+    pub(super) fn new(tablet: TabletKey, number: u64, checkpoint: Checkpoint) -> Self {
+        Self { key: [tablet.table.0, tablet.id.0], number, checkpoint }
+    }
+
     /// Commits the next manifest. On an error the last one still stands.
-    pub(super) async fn commit(&mut self, engine: &Engine, manifest: &Manifest) -> Result<()> {
-        let name = |number| Directory::Manifests.object([self.table.0, self.tablet.0, number]);
-        engine.commit(name, self.number + 1, manifest).await?;
-        self.number += 1;
-        Ok(())
+    pub(super) async fn commit(&mut self, store: &Store, manifest: &Manifest) -> Result<Commit> {
+        let commit = store.commit(series(&self.key), self.number + 1, manifest).await?;
+        self.number += u64::from(commit == Commit::Won);
+        Ok(commit)
+    }
+
+    /// Ends the manifests of a tablet that has split, once both halves have their own.
+    pub(super) async fn replace(&self, store: &Store, halves: [TabletId; 2]) -> Result<()> {
+        store.put(&series(&self.key).name(REPLACED), &Manifest::Replaced(halves)).await?;
+        store.objects.delete(vec![series(&self.key).name(self.number)]).await
     }
 }

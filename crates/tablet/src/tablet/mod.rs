@@ -5,12 +5,15 @@
 
 mod compaction;
 mod flush;
-pub(crate) mod load;
+
 mod manifest;
 mod reshape;
+pub(crate) mod restart;
 pub(crate) mod sections;
 mod split_key;
 pub(crate) mod status;
+pub(crate) mod stored;
+pub(crate) mod takeover;
 pub(crate) mod view;
 
 use std::collections::BTreeSet;
@@ -24,26 +27,30 @@ use tokio::sync::{Mutex as AsyncMutex, Notify, RwLock};
 
 use crate::compact::policy;
 use crate::engine::Engine;
-use crate::ids::{Generation, Lsn, SchemaVersion, Stamp, TableId, TabletId};
+use crate::ids::{Epoch, FileId, Generation, Lsn, SchemaVersion, Stamp, TabletKey};
 use crate::layout::Layout;
 use crate::log::record::{Record, RecordBuilder};
 use crate::read::gaps::{Gap, Gaps};
 use crate::read::selection::Selection;
-use crate::sstable::section::Section;
+use crate::sstable::file::{FileName, SsTable};
+use crate::sstable::section::{Section, SectionInfo};
 pub use compaction::Outcome;
-use manifest::{Checkpoint, Manifests};
+use manifest::{Checkpoint, Manifests, TabletState};
 use sections::Sections;
 use status::Traffic;
+use stored::Stored;
 use view::{Frozen, Snapshot, View};
 
 /// One range of one table's rows.
 pub struct Tablet {
     pub(crate) engine: Arc<Engine>,
-    id: TabletId,
+    key: TabletKey,
     range: KeyRange,
+    epoch: Epoch,
+    role: Role,
     /// Held by whatever replaces or narrows sections.
     compaction: AsyncMutex<()>,
-    /// Shared by writers, and taken whole to stop them. `None` once split or deleted.
+    /// Shared by writers, and taken whole to stop them. `None` once it has gone.
     pub(crate) gate: RwLock<Option<Arc<Layout>>>,
     /// Held by the flush, so that memtables reach the manifest in order.
     flush: AsyncMutex<()>,
@@ -54,7 +61,14 @@ pub struct Tablet {
     pub(crate) frozen_count: AtomicUsize,
     pub(crate) depth: AtomicUsize,
     /// Cuts a compaction short.
-    is_being_deleted: AtomicBool,
+    is_leaving: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Serving,
+    /// It is replaying another server's log. Its flushes write files, but commit nothing.
+    Recovering,
 }
 
 pub(crate) struct State {
@@ -78,20 +92,21 @@ pub(crate) struct State {
 }
 
 impl Tablet {
-    fn new(
-        engine: Arc<Engine>,
-        layout: Arc<Layout>,
-        manifests: Manifests,
-        range: KeyRange,
-        sections: Vec<Arc<Section>>,
-    ) -> Arc<Self> {
-        let Checkpoint { redo, stamp, dropped_bytes, .. } = manifests.checkpoint;
+    fn new(engine: &Arc<Engine>, layout: &Arc<Layout>, stored: Stored, role: Role) -> Arc<Self> {
+        let (key, number) = (stored.key(), stored.number);
+        let TabletState { range, epoch, checkpoint, sections, .. } = stored.state;
+        let Checkpoint { redo, stamp, dropped_bytes, .. } = checkpoint;
+        let open = |info: SectionInfo| {
+            let file = engine.files.handle(info.file);
+            Section::new(info, file)
+        };
+        let sections = sections.into_iter().map(open).collect();
         let sections = Arc::new(Sections::new(sections));
-        let plan = Arc::new(policy::plan(&layout, &sections, dropped_bytes));
+        let plan = Arc::new(policy::plan(layout, &sections, dropped_bytes));
         let depth = AtomicUsize::new(plan.depth);
         let view = Arc::new(View {
             layout: layout.clone(),
-            rule_ends: manifests.checkpoint.rule_ends.clone(),
+            rule_ends: checkpoint.rule_ends.clone(),
             sections,
             frozen: Vec::new(),
             active: Arc::default(),
@@ -113,40 +128,52 @@ impl Tablet {
             traffic: Traffic::default(),
         };
         Arc::new(Self {
-            engine,
-            id: manifests.tablet,
+            engine: engine.clone(),
+            key,
             range,
+            epoch,
+            role,
             compaction: AsyncMutex::new(()),
-            gate: RwLock::new(Some(layout)),
+            gate: RwLock::new(Some(layout.clone())),
             flush: AsyncMutex::new(()),
-            manifests: AsyncMutex::new(manifests),
+            manifests: AsyncMutex::new(Manifests::new(key, number, checkpoint)),
             state: Mutex::new(state),
             row_released: Notify::new(),
             frozen_count: AtomicUsize::new(0),
             depth,
-            is_being_deleted: AtomicBool::new(false),
+            is_leaving: AtomicBool::new(false),
         })
     }
 
-    /// Creates an empty tablet, durably.
-    pub async fn create(
-        engine: &Arc<Engine>,
-        table: TableId,
-        layout: Arc<Layout>,
-        range: KeyRange,
-    ) -> Result<Arc<Self>> {
-        let stamp = Stamp { schema: layout.version(), ..Stamp::default() };
-        let checkpoint = Checkpoint { stamp, ..Checkpoint::default() };
-        let manifests =
-            Manifests { table, tablet: TabletId(engine.runtime.random()), number: 0, checkpoint };
-        let tablet = Self::new(engine.clone(), layout, manifests, range, Vec::new());
-        tablet.commit(|_, _| {}, |_| {}).await?;
-        Ok(tablet)
+    /// Opens a tablet that [`Stored::create`] has just made in a folder.
+    pub fn created(engine: &Arc<Engine>, layout: &Arc<Layout>, stored: Stored) -> Arc<Self> {
+        assert_eq!(stored.owner(), Some(engine.server), "any other tablet must be taken over");
+        Self::new(engine, layout, stored, Role::Serving)
     }
 
-    /// The tablet's id.
-    pub fn id(&self) -> TabletId {
-        self.id
+    /// Which tablet it is.
+    pub fn key(&self) -> TabletKey {
+        self.key
+    }
+
+    /// Its epoch, which lasts for as long as this server has it.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// Whether it has been split, released or deleted.
+    pub fn is_retired(&self) -> bool {
+        self.state.lock().is_retired
+    }
+
+    /// Whether it has gone, or its compactions are being cut short so that it can.
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed) || self.is_retired()
+    }
+
+    pub(crate) fn new_file(&self) -> Arc<SsTable> {
+        let id = FileId(self.engine.runtime.random());
+        self.engine.files.handle(FileName { tablet: self.key, epoch: self.epoch, id })
     }
 
     /// The rows that it holds.
@@ -154,7 +181,7 @@ impl Tablet {
         &self.range
     }
 
-    /// The layers and the time for a read that starts at `key`. `None` once split or deleted.
+    /// The layers and the time for a read that starts at `key`. `None` once it has gone.
     #[inline]
     pub(crate) fn snapshot(&self, key: &[u8], reads_tokens: bool) -> Option<Snapshot> {
         let state = &mut *self.state.lock();
@@ -167,7 +194,7 @@ impl Tablet {
         state.traffic.count(key);
         // Once for the record that was awaited, and once for the last, which takes its place.
         for _ in 0..2 {
-            if self.engine.log.is_durable(state.next_durable.0) {
+            if self.engine.log.queue.is_durable(state.next_durable.0) {
                 state.durable_time = std::mem::replace(&mut state.next_durable, state.last_write).1;
             }
         }
@@ -189,7 +216,7 @@ impl Tablet {
         build: impl FnOnce(&mut RecordBuilder, Timestamp) -> Result<T>,
     ) -> Result<(Lsn, T)> {
         let now = state.stamp.time.max(self.engine.runtime.wall_time());
-        let mut record = RecordBuilder::new(self.id, state.stamp.schema, now, bytes);
+        let mut record = RecordBuilder::new(self.key, state.stamp.schema, now, bytes);
         let built = build(&mut record, now)?;
         let record = record.finish();
         let lsn = self.engine.log.append(record.bytes().clone())?;
@@ -219,7 +246,7 @@ impl Tablet {
     }
 
     /// Applies a record from the log, unless the tablet's files hold it already.
-    pub fn replay(&self, record: &Record, lsn: Lsn) -> Result<()> {
+    fn replay(&self, record: &Record, lsn: Lsn) -> Result<()> {
         let state = &mut *self.state.lock();
         if lsn <= state.last_write.0 {
             return Ok(());
@@ -229,7 +256,7 @@ impl Tablet {
     }
 
     /// Catches up with the schema once the log has been replayed.
-    pub fn end_replay(&self) {
+    fn end_replay(&self) {
         let state = &mut *self.state.lock();
         self.advance_schema(state, state.view.layout.version());
     }

@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use ebla_model::{KeyRange, Result, Timestamp};
+use futures_util::future::join_all;
 
 use super::compaction::Outcome;
-use super::manifest::{Checkpoint, Manifest, Manifests, TabletState};
+use super::manifest::{Checkpoint, Manifest, TabletState};
 use super::sections::stored_bytes;
-use super::{State, Tablet};
-use crate::ids::{Lsn, TabletId};
+use super::stored::Stored;
+use super::{Role, State, Tablet};
+use crate::ids::{Epoch, Lsn, TabletId};
 use crate::layout::Layout;
 use crate::sstable::section::Section;
 
@@ -21,7 +23,7 @@ impl Tablet {
     pub async fn install(&self, layout: &Arc<Layout>) -> Lsn {
         let mut gate = self.gate.write().await;
         let state = &mut *self.state.lock();
-        if state.is_retired {
+        if state.is_retired || layout.version() <= state.view.layout.version() {
             return Lsn::default();
         }
         let (from, to) = (state.stamp.schema, layout.version());
@@ -47,7 +49,7 @@ impl Tablet {
     }
 
     /// Makes the tablet's clock reach `time` for good, once the returned record is durable.
-    /// `None` if it has been split or deleted.
+    /// `None` if it has gone.
     pub async fn secure_time(&self, time: Timestamp) -> Result<Option<Lsn>> {
         let gate = self.gate.read().await;
         gate.as_ref().map(|_| self.log_time(&mut self.state.lock(), time)).transpose()
@@ -64,13 +66,7 @@ impl Tablet {
     /// Removes the rows in `hole`, by narrowing the sections that hold them.
     pub async fn drop_rows(&self, hole: &KeyRange) -> Result<Outcome> {
         let _compaction = self.compaction.lock().await;
-        // Flushing first leaves little to flush while the writers wait.
-        self.flush().await?;
-        let gate = self.gate.write().await;
-        if gate.is_none() {
-            return Ok(Outcome::Moved);
-        }
-        self.flush().await?;
+        let Some(_gate) = self.quiesce().await? else { return Ok(Outcome::Moved) };
         let view = self.view();
         // Tokens stay, or the retry of an old write would bring its row back.
         let tokens = [view.layout.families[Layout::TOKENS].id];
@@ -112,57 +108,47 @@ impl Tablet {
             return Ok(());
         }
         let _compaction = self.compaction.lock().await;
-        self.flush().await?;
-        let mut gate = self.gate.write().await;
-        let Some(layout) = gate.clone() else { return Ok(()) };
-        self.flush().await?;
-
+        let Some(mut gate) = self.quiesce().await? else { return Ok(()) };
         let mut manifests = self.manifests.lock().await;
-        let (view, stamp) = {
-            let state = self.state.lock();
-            (state.view.clone(), state.stamp)
-        };
-        let checkpoint = Checkpoint {
-            stamp,
-            rule_ends: view.rule_ends.clone(),
-            dropped_bytes: manifests.checkpoint.dropped_bytes / 2,
-            redo: manifests.checkpoint.redo,
-        };
+        let (view, mut checkpoint) = (self.view(), self.final_state(&manifests).checkpoint);
+        checkpoint.dropped_bytes /= 2;
         let sections =
             [self.clip(&view.sections, &low).await?, self.clip(&view.sections, &high).await?];
         let states =
             [(low, &sections[0]), (high, &sections[1])].map(|(range, sections)| TabletState {
                 id: TabletId(self.engine.runtime.random()),
                 range,
-                checkpoint: checkpoint.clone(),
-                sections: sections.iter().map(|section| section.info.clone()).collect(),
+                epoch: Epoch(self.epoch.0 + 1),
+                ..self.state_with(checkpoint.clone(), sections)
             });
-        manifests.commit(&self.engine, &Manifest::Split(states.clone())).await?;
+        self.commit_as_owner(&mut manifests, &Manifest::Split(states.clone())).await?;
 
-        let halves = [0, 1].map(|half| {
-            let TabletState { id, range, checkpoint, .. } = states[half].clone();
-            let manifests = Manifests { table: manifests.table, tablet: id, number: 0, checkpoint };
-            Self::new(self.engine.clone(), layout.clone(), manifests, range, sections[half].clone())
+        let ids = states.each_ref().map(|half| half.id);
+        let halves = states.map(|state| {
+            let stored = Stored::own(self.key.table, 0, state);
+            Self::new(&self.engine, &view.layout, stored, Role::Serving)
         });
+        // The split stands even if these fail. On a shared store they fail only with the engine, so
+        // every tablet in a shared log has a manifest of its own.
+        let own_manifests = halves.each_ref().map(|half| half.commit(|_, _| {}, |_| {}));
+        let own_manifests = join_all(own_manifests).await;
         *gate = None;
         {
             let state = &mut *self.state.lock();
             for half in &halves {
                 half.state.lock().stamp.time = state.stamp.time;
             }
-            publish(halves.clone());
+            publish(halves);
             self.retire(state);
         }
         drop(gate);
-        for half in halves {
-            half.commit(|_, _| {}, |_| {}).await?;
-        }
-        manifests.commit(&self.engine, &Manifest::Replaced).await
+        own_manifests.into_iter().collect::<Result<()>>()?;
+        manifests.replace(&self.engine.store, ids).await
     }
 
     /// Ends a tablet whose table has been deleted, once its jobs have, and lets its files go.
     pub async fn discard(&self) {
-        self.is_being_deleted.store(true, Ordering::Relaxed);
+        self.is_leaving.store(true, Ordering::Relaxed);
         let _compaction = self.compaction.lock().await;
         let mut gate = self.gate.write().await;
         let _flush = self.flush.lock().await;
@@ -171,7 +157,7 @@ impl Tablet {
         self.engine.room.notify_waiters();
     }
 
-    fn retire(&self, state: &mut State) {
+    pub(super) fn retire(&self, state: &mut State) {
         let frozen_bytes: i64 = state.view.frozen.iter().map(|frozen| frozen.bytes).sum();
         self.engine.add_memtable_bytes(-frozen_bytes - std::mem::take(&mut state.active_bytes));
         (state.is_retired, state.first_write) = (true, None);

@@ -40,6 +40,13 @@ pub struct TabletStatus {
     pub requests: u64,
 }
 
+impl TabletStatus {
+    /// The size of its rows, in files and in memory.
+    pub fn bytes(&self) -> u64 {
+        self.stored_bytes + self.active_bytes + self.frozen_bytes.unwrap_or(0)
+    }
+}
+
 /// Counts requests, and keeps a few recent keys.
 #[derive(Default)]
 pub(super) struct Traffic {

@@ -1,4 +1,5 @@
-//! Back-pressure: writers slow down as compaction falls behind, and wait while memory is full.
+//! Back-pressure: writers slow down as compaction falls behind, and wait while memory or the log
+//! is full.
 
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -43,6 +44,7 @@ impl Tablet {
     fn has_room(&self) -> bool {
         self.frozen_count.load(Ordering::Relaxed) < FROZEN_MAX
             && self.engine.memtable_bytes() < self.engine.config.budget.memtable_bytes
+            && !self.engine.log.is_too_long()
     }
 
     async fn wait_for_admission(&self, deadline: Option<Instant>) -> Result<()> {

@@ -46,7 +46,7 @@ fn size_in_record(key: &[u8], mutations: &[Mutation]) -> usize {
 }
 
 impl Tablet {
-    /// Waits until the tablet takes a write. `None` if it has been split or deleted.
+    /// Waits until the tablet takes a write. `None` if it has been split, released or deleted.
     pub async fn writer<'a>(&'a self, context: &'a Context) -> Result<Option<Writer<'a>>> {
         self.admit(context.deadline).await?;
         let layout = match self.gate.try_read() {

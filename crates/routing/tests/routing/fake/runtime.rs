@@ -23,6 +23,10 @@ impl Runtime for TokioRuntime {
         tokio::time::Instant::now().into_std()
     }
 
+    fn uptime(&self) -> Duration {
+        unreachable!("routing holds no lease")
+    }
+
     fn sleep(&self, duration: Duration) -> Task {
         Box::pin(tokio::time::sleep(duration))
     }

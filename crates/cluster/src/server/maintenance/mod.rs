@@ -9,12 +9,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ebla_model::{Error, ErrorKind, Result};
+use ebla_model::{Error, Result};
 use ebla_tablet::{Lsn, Tablet, TabletId};
 use parking_lot::Mutex;
 
-use crate::server::{FLUSHES_AT_ONCE, Server};
-use crate::table::Table;
+use super::table::Table;
+use super::{FLUSHES_AT_ONCE, Server};
 use policy::{Candidate, Conditions, Job};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -72,7 +72,7 @@ pub(crate) async fn run(server: Arc<Server>) {
     while engine.check_running().is_ok() {
         let is_idle = scheduler.round();
         let tidy = async {
-            engine.collect_files().await?;
+            scheduler.server.collect_files().await?;
             if is_idle { engine.shrink_log().await } else { Ok(()) }
         };
         if let Err(error) = scheduler.server.while_open(tidy).await {
@@ -83,7 +83,7 @@ pub(crate) async fn run(server: Arc<Server>) {
 }
 
 fn report(server: &Server, work: &str, error: &Error) {
-    if server.engine.check_running().is_ok() && error.kind() != ErrorKind::NotFound {
+    if server.engine.check_running().is_ok() {
         tracing::warn!("{work} failed, and will be tried again: {error}");
     }
 }
@@ -131,15 +131,17 @@ impl Scheduler {
         let mut board = self.board.lock();
         if window.is_some() {
             self.load_window_start = now;
-            let present: HashSet<_> = tablets.iter().map(|(_, tablet)| tablet.id()).collect();
+            let present: HashSet<_> = tablets.iter().map(|(_, tablet)| tablet.key().id).collect();
             board.notes.retain(|id, _| present.contains(id));
         }
         let survey = |(_, tablet): &(_, Arc<Tablet>)| {
-            let (status, notes) = (tablet.status(), board.notes.entry(tablet.id()).or_default());
+            let (status, notes) =
+                (tablet.status(), board.notes.entry(tablet.key().id).or_default());
             if let Some(window) = window {
                 let earlier =
                     std::mem::replace(&mut notes.requests_at_window_start, status.requests);
-                notes.requests_per_second = (status.requests - earlier) / window.as_secs();
+                notes.requests_per_second =
+                    status.requests.saturating_sub(earlier) / window.as_secs();
             }
             let Notes { requests_per_second, unsplittable_bytes, .. } = *notes;
             Candidate { status, requests_per_second, unsplittable_bytes }
@@ -182,7 +184,7 @@ impl Scheduler {
     }
 
     fn note<T>(&self, tablet: &Tablet, act: impl FnOnce(&mut Notes) -> T) -> T {
-        act(self.board.lock().notes.entry(tablet.id()).or_default())
+        act(self.board.lock().notes.entry(tablet.key().id).or_default())
     }
 
     fn start_flushes(&self, batch: Vec<Arc<Tablet>>) {
@@ -201,7 +203,7 @@ impl Scheduler {
                 }
             }
             for tablet in batch {
-                board.lock().notes.entry(tablet.id()).or_default().is_flushing = false;
+                board.lock().notes.entry(tablet.key().id).or_default().is_flushing = false;
             }
         });
     }
@@ -221,12 +223,14 @@ impl Scheduler {
             let outcome = server.while_open(run_job(job, &server, &table, &tablet)).await;
             let stored_bytes = tablet.status().stored_bytes;
             let mut board = board.lock();
-            let notes = board.notes.entry(tablet.id()).or_default();
+            let notes = board.notes.entry(tablet.key().id).or_default();
             notes.is_busy = false;
             match (outcome, job) {
                 (Ok(()), Job::SplitBySize) => notes.unsplittable_bytes = stored_bytes,
                 (Ok(()), Job::SplitByLoad) => notes.requests_per_second = 0,
                 (Ok(()), Job::Merge | Job::Major) => {}
+                // It was cut short for a release or a deletion.
+                (Err(_), _) if tablet.is_leaving() => {}
                 (Err(error), _) => {
                     report(&server, "a compaction or split", &error);
                     notes.resting_until = Some(server.engine.runtime.now() + REST_AFTER_FAILED_JOB);
@@ -251,6 +255,7 @@ async fn run_job(job: Job, server: &Server, table: &Table, tablet: &Tablet) -> R
     let key = match job {
         Job::Merge => return tablet.merge().await,
         Job::Major => return tablet.compact().await.map(drop),
+        _ if !table.may_split() => None,
         Job::SplitBySize => tablet.split_key_by_size(server.options.tablet_bytes).await?,
         Job::SplitByLoad => tablet.split_key_by_load().await?,
     };

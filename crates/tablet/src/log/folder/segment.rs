@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::{Error, Result};
-use ebla_store::{Access, AlignedBuffer, Directory, Disk, File, io_error};
+use ebla_store::{ALIGNMENT, Access, AlignedBuffer, Directory, Disk, File, checksum, io_error};
 
-use super::frame::Header;
 use crate::budget::Budget;
-use crate::format::coding::to_u32;
+
 use crate::ids::Lsn;
+use crate::log::frame::Header;
 
 const SEGMENT_BYTES_MAX: u64 = 16 << 20;
 /// How far a small frame extends a new segment.
@@ -33,8 +33,18 @@ pub(super) struct SegmentId {
 
 impl SegmentId {
     pub(super) fn name(self) -> String {
-        Directory::Log.object([self.number, self.first_lsn.0, self.salt])
+        Directory::Log.object(&[self.number, self.first_lsn.0, self.salt])
     }
+
+    /// A recycled segment gets a new id, so the frames of its past life no longer pass.
+    pub(super) fn seed(self, offset: u64) -> u64 {
+        checksum(self.salt, [self.number, offset].map(u64::to_le_bytes).as_flattened())
+    }
+}
+
+/// The size of a frame with its padding.
+pub(super) fn padded(header: &Header) -> u64 {
+    header.frame_bytes().next_multiple_of(ALIGNMENT as u64)
 }
 
 /// A segment that takes no more frames.
@@ -139,7 +149,7 @@ impl Segments {
         let written_end = write_frame(segment, &header, records, &mut self.buffer)
             .map_err(|cause| WriteFailure::Passing(failed("write", cause)))?;
         segment.file.sync().map_err(|cause| WriteFailure::Lasting(failed("sync", cause)))?;
-        segment.end += header.frame_bytes();
+        segment.end += padded(&header);
         segment.file_bytes = segment.file_bytes.max(written_end);
         self.last_lsn.0 += records.len() as u64;
         Ok(())
@@ -214,7 +224,7 @@ fn write_frame(
 ) -> io::Result<u64> {
     let mut offset = segment.end;
     buffer.clear();
-    let mut put = |mut bytes: &[u8]| loop {
+    let put = |mut bytes: &[u8]| loop {
         bytes = buffer.fill(bytes);
         if bytes.is_empty() {
             return io::Result::Ok(());
@@ -223,13 +233,9 @@ fn write_frame(
         offset += buffer.len() as u64;
         buffer.clear();
     };
-    put(&header.encode(segment.id, segment.end))?;
-    for record in records {
-        put(&to_u32(record.len()).to_le_bytes())?;
-        put(record)?;
-    }
-    let grows_file = segment.end + header.frame_bytes() > segment.file_bytes;
-    let is_small = header.frame_bytes() < ZEROS_AHEAD_BYTES as u64 / 4;
+    header.write(segment.id.seed(segment.end), records, put)?;
+    let grows_file = segment.end + padded(header) > segment.file_bytes;
+    let is_small = padded(header) < ZEROS_AHEAD_BYTES as u64 / 4;
     buffer.pad_to(if grows_file && is_small { ZEROS_AHEAD_BYTES } else { 0 });
     segment.file.write_at(buffer, offset)?;
     Ok(offset + buffer.len() as u64)

@@ -6,13 +6,13 @@ use bytes::Bytes;
 use ebla_model::{
     ConditionalMutation, Context, Error, ErrorKind, ModifyRule, Result, Row, RowMutation, TableName,
 };
-use ebla_tablet::{Engine, Layout, Lsn, ScanPosition, Tablet, Writer};
+use ebla_tablet::{Layout, Lsn, ScanPosition, Tablet, Writer};
 
-use crate::server::Server;
-use crate::table::Table;
+use super::Server;
+use super::table::Table;
 
 /// The log failed after a write had been queued, and may yet commit it.
-pub(crate) fn outcome_unknown(fault: Error) -> Error {
+pub(super) fn outcome_unknown(fault: Error) -> Error {
     Error::new(ErrorKind::Unknown, format!("the write may or may not take effect: {fault}"))
 }
 
@@ -24,17 +24,18 @@ fn stops_all_writes(error: &Error) -> bool {
     )
 }
 
+type Share = (Option<Arc<Tablet>>, Vec<usize>);
+
 /// One request's writes to one table.
 pub(crate) struct Write<'a> {
-    engine: &'a Engine,
     table: Arc<Table>,
     context: &'a Context,
 }
 
 impl<'a> Write<'a> {
     #[inline]
-    pub(crate) fn new(server: &'a Server, table: &TableName, context: &'a Context) -> Result<Self> {
-        Ok(Self { engine: &server.engine, table: server.table(table)?, context })
+    pub(crate) fn new(server: &Server, table: &TableName, context: &'a Context) -> Result<Self> {
+        Ok(Self { table: server.table(table)?, context })
     }
 
     /// Runs `act` on the tablet that holds `key`, and reveals its outcome once all that it saw and
@@ -53,7 +54,7 @@ impl<'a> Write<'a> {
                 break (outcome, writer.finish()?);
             }
         };
-        self.engine.durable(reached).await.map_err(outcome_unknown)?;
+        self.table.engine.confirm(reached).await.map_err(outcome_unknown)?;
         outcome
     }
 
@@ -90,15 +91,14 @@ impl<'a> Write<'a> {
             (0..batch.len()).filter(|&index| outcomes[index].is_ok()).collect();
         let mut reached = Lsn::default();
         while !pending.is_empty() {
-            let shares = match self.share_out(&batch, &pending) {
-                Ok(shares) => shares,
-                Err(error) => {
-                    pending.iter().for_each(|&index| outcomes[index] = Err(error.clone()));
-                    break;
-                }
-            };
+            let shares = self.share_out(&batch, &pending);
             pending.clear();
             for (tablet, indexes) in shares {
+                let Some(tablet) = tablet else {
+                    let not_here = Err(self.table.not_here());
+                    indexes.iter().for_each(|&index| outcomes[index].clone_from(&not_here));
+                    continue;
+                };
                 let entries: Vec<_> = indexes.iter().map(|&index| &batch[index]).collect();
                 let mut done = 0;
                 while done < entries.len() {
@@ -120,7 +120,7 @@ impl<'a> Write<'a> {
         }
         // Freed while it is still in the processor's cache, for the next request to use.
         drop(batch);
-        if let Err(fault) = self.engine.durable(reached).await {
+        if let Err(fault) = self.table.engine.confirm(reached).await {
             let unknown = Err(outcome_unknown(fault));
             outcomes
                 .iter_mut()
@@ -130,24 +130,21 @@ impl<'a> Write<'a> {
         Ok(outcomes)
     }
 
-    /// The entries at `indexes`, by tablet. Those of one row keep their order.
-    fn share_out(
-        &self,
-        batch: &[RowMutation],
-        indexes: &[usize],
-    ) -> Result<Vec<(Arc<Tablet>, Vec<usize>)>> {
-        let routes = self.table.routes()?;
+    /// The entries at `indexes`, by tablet, if that is here. Those of one row keep their order.
+    fn share_out(&self, batch: &[RowMutation], indexes: &[usize]) -> Vec<Share> {
+        let Ok(routes) = self.table.routes() else { return vec![(None, indexes.to_vec())] };
         let mut routed: Vec<_> =
             indexes.iter().map(|&index| (routes.index_of(&batch[index].key), index)).collect();
         routed.sort_unstable();
-        let share = |routed: &[(usize, usize)]| {
-            (routes.tablets[routed[0].0].clone(), routed.iter().map(|&(_, index)| index).collect())
+        let share = |routed: &[(Option<usize>, usize)]| {
+            let tablet = routed[0].0.map(|tablet| routes.tablets[tablet].clone());
+            (tablet, routed.iter().map(|&(_, index)| index).collect())
         };
-        Ok(routed.chunk_by(|a, b| a.0 == b.0).map(share).collect())
+        routed.chunk_by(|a, b| a.0 == b.0).map(share).collect()
     }
 
     /// Applies some of `entries`, which have passed the checks of `checked`, and returns how many.
-    /// `None` if the tablet has moved. An error is the first entry's.
+    /// `None` if the tablet has gone. An error is the first entry's.
     async fn apply_some(
         &self,
         tablet: &Tablet,

@@ -1,0 +1,104 @@
+//! Where tablets are, in the paper's three levels: the coordinator names the root tablet's node,
+//! the root tablet locates METADATA's tablets, and those locate all others.
+//!
+//! Both are ordinary tables, and only hints: the master writes them from what servers report. A
+//! row's key is a table's id and a tablet's end, and its timestamp is the tablet's epoch, so a
+//! late write from a deposed master changes nothing.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use ebla_model::{
+    Context, Error, ErrorKind, Family, GcRule, InstanceName, KeyRange, LocalityGroup, Location,
+    Progress, Query, Result, RowCollector, RowMutation, Schema, TableName, successor,
+};
+use ebla_routing::Router;
+use ebla_store::checksum;
+use ebla_tablet::{Epoch, TableId};
+
+use crate::peer;
+
+static SYSTEM: LazyLock<InstanceName> =
+    LazyLock::new(|| InstanceName::new("ebla", "system").expect("a valid name"));
+/// It never splits, so there are never more than three levels.
+pub(crate) static ROOT: LazyLock<TableName> = LazyLock::new(|| system_table("root"));
+pub(crate) static METADATA: LazyLock<TableName> = LazyLock::new(|| system_table("metadata"));
+
+const FAMILY: &str = "location";
+/// How many locations a lookup fetches.
+const PREFETCH_ROWS: u64 = 64;
+/// A longer end is cut here, and told from its neighbours by a hash.
+const END_BYTES_MAX: usize = 4 << 10;
+
+fn system_table(id: &str) -> TableName {
+    SYSTEM.table(id).expect("a valid name")
+}
+
+pub(crate) fn schema() -> Schema {
+    let mut schema = Schema::default().with_family(FAMILY, Family::new(GcRule::MaxVersions(1)));
+    schema.groups.insert(FAMILY.into(), LocalityGroup { in_memory: true, ..Default::default() });
+    schema
+}
+
+/// Refuses a change to one of Ebla's own tables.
+#[inline]
+pub(crate) fn check_users_own(table: &TableName) -> Result<()> {
+    if !table.is_in(&SYSTEM) {
+        return Ok(());
+    }
+    let message = format!("{} is Ebla's own, and can only be read", *SYSTEM);
+    Err(Error::new(ErrorKind::PermissionDenied, message))
+}
+
+/// The rows that locate the tablets of `table`.
+pub(crate) fn rows_of(table: TableId) -> KeyRange {
+    KeyRange::prefix(format!("{:016x}", table.0))
+}
+
+/// The start of the key of a tablet that ends at `end`. The last tablet sorts last.
+fn key_prefix(table: TableId, end: Option<&[u8]>) -> Vec<u8> {
+    let (mark, end) =
+        end.map_or((b';', &[][..]), |end| (b':', &end[..end.len().min(END_BYTES_MAX)]));
+    [&rows_of(table).start[..], &[mark], end].concat()
+}
+
+/// The write that publishes a location.
+pub(crate) fn row(table: TableId, epoch: Epoch, location: &Location) -> RowMutation {
+    let end = location.range.end.as_deref();
+    let mut key = key_prefix(table, end);
+    if let Some(end) = end.filter(|end| end.len() > END_BYTES_MAX) {
+        key.extend(checksum(0, end).to_be_bytes());
+    }
+    RowMutation::new(key).set_at(FAMILY, "", epoch.0.cast_signed(), peer::encode(location))
+}
+
+/// Reads from `index` what [`ebla_model::Service::locate`] answers.
+pub(crate) async fn look_up(
+    router: &Router,
+    context: &Context,
+    (index, table): (&TableName, TableId),
+    key: Option<Bytes>,
+) -> Result<Vec<Location>> {
+    let prefix = Bytes::from(key_prefix(table, key.as_deref()));
+    let is_cut = key.as_ref().is_some_and(|key| key.len() >= END_BYTES_MAX);
+    let (mut locations, mut start) = (Vec::<Location>::new(), Some(prefix.clone()));
+    while let Some(from) = start.take() {
+        let rows = rows_of(table).split_at(&from).1;
+        let query = Query::range(rows.start..rows.end.unwrap_or_default()).limit(PREFETCH_ROWS);
+        let mut stream = router.read(context, index, query).await?;
+        let mut page = RowCollector::default();
+        let mut progress = Progress::More;
+        while progress == Progress::More {
+            progress = stream.fill(&mut page).await?;
+            while let Some(row) = page.pop() {
+                locations.push(peer::decode(row.value(FAMILY, "").unwrap_or_default())?);
+                // Ends that share the cut prefix are in no order, so all must be seen.
+                start = (is_cut && row.key().starts_with(&prefix)).then(|| successor(row.key()));
+            }
+        }
+    }
+    let ends_before = |end: &Bytes| key.as_ref().is_none_or(|key| end < key);
+    locations.retain(|location| !location.range.end.as_ref().is_some_and(ends_before));
+    locations.sort_by_key(|location| (location.range.end.is_none(), location.range.end.clone()));
+    Ok(locations)
+}

@@ -1,0 +1,161 @@
+//! One life of a member: one id, one log, one seat in the roster. It ends when it is fenced.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ebla_coordinator::{Coordinator, InProcess, Member, Membership, Roster};
+use ebla_model::{Error, ErrorKind, KeyRange, Result};
+use ebla_routing::Router;
+use ebla_tablet::{Engine, ServerId, servers};
+use futures_util::FutureExt;
+use futures_util::future::{self, Either};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::ClusterSurroundings;
+use crate::fleet::Fleet;
+use crate::master::Master;
+use crate::server::{Server, maintenance};
+use crate::{Options, location};
+
+/// How long the store has to take a new server's first documents.
+const START_PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(200);
+/// A node that the store has failed for this many leases makes way for those that it may not.
+const OUTAGE_LEASES_MAX: u32 = 2;
+
+pub(super) struct Life {
+    pub(super) server: Arc<Server>,
+    pub(super) membership: Arc<dyn Membership>,
+    pub(super) roster: watch::Receiver<Roster>,
+    /// Present while this life is the master's.
+    pub(super) master: Mutex<Option<Arc<Master>>>,
+}
+
+impl Life {
+    pub(super) async fn begin(
+        surroundings: &ClusterSurroundings,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        let ClusterSurroundings { runtime, objects, coordinator, address, .. } = surroundings;
+        let engine =
+            Engine::on_shared_store(runtime.clone(), objects.clone(), options.engine_config()?);
+        let database = ebla_store::claim(&**objects, runtime.random()).await?;
+        let (server, alone) = (Server::new(engine.clone(), options), InProcess::default());
+        let in_time = |outcome: Option<Result<()>>| {
+            let late = format!("{} takes no writes", objects.describe());
+            outcome.unwrap_or(Err(Error::new(ErrorKind::Unavailable, late)))
+        };
+        in_time(runtime.within(START_PATIENCE, server.catalog.establish()).await)?;
+
+        // The roster first: a server that is in the store and not in the roster is condemned.
+        let member = Member { id: engine.server.0, address: address.clone() };
+        let coordinator = coordinator.as_deref().unwrap_or(&alone as &dyn Coordinator);
+        let membership: Arc<dyn Membership> = coordinator.join(database, member).await?.into();
+        let life = Arc::new(Self {
+            roster: membership.roster(),
+            server,
+            membership,
+            master: Mutex::default(),
+        });
+        let enlist = async {
+            engine.enlist().await?;
+            life.check_same_store().await
+        };
+        if let Err(error) = in_time(runtime.within(START_PATIENCE, enlist).await) {
+            life.end("it could not start").await;
+            return Err(error);
+        }
+        runtime.spawn_background(Box::pin(maintenance::run(life.server.clone())));
+        tracing::info!("joined as server {} at {address}", engine.server);
+        Ok(life)
+    }
+
+    /// A copy of a database has its id, but not the servers that have started on it since.
+    async fn check_same_store(&self) -> Result<()> {
+        let engine = &self.server.engine;
+        // One that is still starting enters the store within moments.
+        for _ in 0..15 {
+            let mut elders = self.roster.borrow().members.clone();
+            elders
+                .truncate(elders.iter().take_while(|member| member.id != engine.server.0).count());
+            let known = servers::list(&engine.store).await?;
+            if elders.is_empty()
+                || elders.iter().any(|member| known.contains_key(&ServerId(member.id)))
+            {
+                return Ok(());
+            }
+            engine.runtime.sleep(PAUSE).await;
+        }
+        let message = format!(
+            "the nodes in this etcd serve a copy of {}, not that store itself; give each copy an etcd of its own",
+            engine.store.objects.describe()
+        );
+        Err(Error::new(ErrorKind::FailedPrecondition, message))
+    }
+
+    /// Is the master whenever the roster says so, and returns why the life is over.
+    pub(super) async fn live(&self, router: &Router, surroundings: &ClusterSurroundings) -> Error {
+        let engine = &self.server.engine;
+        let watch_store = async {
+            // With nobody to make way for, it is best to wait.
+            let limit =
+                surroundings.coordinator.as_ref().map(|_| surroundings.lease * OUTAGE_LEASES_MAX);
+            while limit.is_none_or(|limit| engine.store_outage() < limit) {
+                engine.runtime.sleep(PAUSE).await;
+            }
+            engine.fence("it cannot reach the store");
+        };
+        let duties = future::join(self.lead(router, surroundings.lease), watch_store);
+        match future::select(pin!(engine.fenced()), pin!(duties)).await {
+            Either::Left((cause, _)) => cause,
+            Either::Right((_, fenced)) => fenced.await,
+        }
+    }
+
+    async fn lead(&self, router: &Router, lease: Duration) {
+        let (mut roster, me) = (self.roster.clone(), self.server.engine.server.0);
+        let is_master = |roster: &Roster| roster.master().is_some_and(|master| master.id == me);
+        while roster.wait_for(is_master).await.is_ok() {
+            tracing::info!("this node is the master");
+            let fleet =
+                Fleet::new(self.server.clone(), router.clone(), self.membership.clone(), lease);
+            let master = Master::new(self.server.clone(), Some(fleet.clone()));
+            *self.master.lock() = Some(master.clone());
+            let rule = future::join(fleet.run(), self.take_office(master));
+            future::select(
+                pin!(roster.wait_for(|roster| !is_master(roster)).map(drop)),
+                pin!(rule),
+            )
+            .await;
+            *self.master.lock() = None;
+        }
+    }
+
+    /// Finishes what the last master left, which for the first is to create the tables of locations.
+    async fn take_office(&self, master: Arc<Master>) {
+        let prepare = |server: Arc<Server>, master: Arc<Master>| async move {
+            master.take_office().await?;
+            for table in [&*location::ROOT, &*location::METADATA] {
+                if server.catalog.known().id(table).is_err() {
+                    master
+                        .create_table(table.clone(), location::schema(), vec![KeyRange::ALL])
+                        .await?;
+                }
+            }
+            Ok(())
+        };
+        while self.server.detached(|server| prepare(server, master.clone())).await.is_err() {
+            self.server.engine.runtime.sleep(PAUSE).await;
+        }
+    }
+
+    /// Stops serving, and tells the others at once. `cause` follows "since".
+    pub(super) async fn end(&self, cause: &str) {
+        self.server.engine.fence(cause);
+        *self.master.lock() = None;
+        // If this fails, the lease runs out instead.
+        _ = self.membership.leave().await;
+    }
+}

@@ -1,0 +1,96 @@
+//! What nodes say to each other, as JSON. Data is forwarded as the clients' own calls.
+
+use bytes::Bytes;
+use ebla_model::{Address, Error, ErrorKind, KeyRange, Result, Schema, SchemaChange, TableName};
+use ebla_tablet::{Epoch, FileName, ServerId, TableId, TabletKey};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// From the master, to one life of one server.
+    Order(ServerId, Order),
+    /// To whoever serves the start of the range. The reply is [`Worked`].
+    Work(TableName, KeyRange, Work),
+    /// To the master.
+    Petition(Petition),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// The reply is a [`Report`], without tablets if they still have this digest.
+    Report(Option<u64>),
+    /// Take these tablets, or what they have split into, if they are free. The reply is a report.
+    Open(Vec<TabletKey>),
+    /// The reply is a report.
+    Release(Vec<TabletKey>),
+    /// Drop deleted tables, and install the newest schema of this table, or of all.
+    Refresh(Option<TableId>),
+    /// The reply is those of the files that the server can reach.
+    Holds(Vec<FileName>),
+    Drain,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Work {
+    Flush,
+    Compact,
+    DropRows,
+    /// At the start of the range.
+    Split,
+    Measure,
+}
+
+/// The tablets that some [`Work`] has reached, in order and at least one, with their sizes.
+pub(crate) type Worked = Vec<(KeyRange, u64)>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Petition {
+    Create(TableName, Schema, Vec<KeyRange>),
+    Alter(TableName, Vec<SchemaChange>),
+    Delete(TableName),
+    Status,
+    Tablets(TableName),
+    Drain(Address),
+}
+
+/// A server's condition.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Report {
+    /// Counts its reports, which may arrive in any order.
+    pub(crate) sequence: u64,
+    pub(crate) is_draining: bool,
+    /// Changes with the set of tablets.
+    pub(crate) digest: u64,
+    pub(crate) tablets: Option<Vec<TabletReport>>,
+    /// The files that it has let go since its last report. They may be garbage.
+    pub(crate) released_files: Vec<FileName>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TabletReport {
+    pub(crate) key: TabletKey,
+    pub(crate) range: KeyRange,
+    pub(crate) epoch: Epoch,
+    pub(crate) bytes: u64,
+    /// `None` if it has only just arrived.
+    pub(crate) requests_per_second: Option<u64>,
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Bytes {
+    serde_json::to_vec(message).expect("messages have plain keys").into()
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(message: &[u8]) -> Result<T> {
+    serde_json::from_slice(message).map_err(|cause| {
+        Error::new(ErrorKind::Internal, format!("a message between nodes is malformed: {cause}"))
+    })
+}
+
+/// What is left of `range` after some work on it.
+pub(crate) fn rest_of(range: &KeyRange, worked: &Worked) -> KeyRange {
+    match worked.last().and_then(|(reached, _)| reached.end.as_ref()) {
+        Some(end) => range.split_at(end).1,
+        None => KeyRange { start: Bytes::new(), end: Some(Bytes::new()) },
+    }
+}

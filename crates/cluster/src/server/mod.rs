@@ -1,0 +1,173 @@
+//! The tablet server: the tablets that are open here, and their orderly end.
+
+mod custody;
+pub(crate) mod maintenance;
+pub(crate) mod read;
+mod report;
+mod table;
+mod work;
+pub(crate) mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ebla_model::{Error, ErrorKind, InstanceName, Result, TableName};
+use ebla_tablet::{Engine, FileName, Layout, Lsn, TableId, Tablet, TabletKey};
+use futures_util::{StreamExt, stream};
+use parking_lot::{Mutex, RwLock};
+
+use crate::Options;
+use crate::catalog::{Catalog, not_found};
+use report::Meters;
+use table::Table;
+
+/// Flushes mostly wait for syncs, which the disk can do together.
+const FLUSHES_AT_ONCE: usize = 4;
+
+pub(crate) struct Server {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) catalog: Catalog,
+    options: Options,
+    tables: RwLock<BTreeMap<TableName, Arc<Table>>>,
+    /// Held from reading the catalog to acting on it, so that no change slips in between.
+    schemas: tokio::sync::Mutex<()>,
+    /// The tablets that are on their way in or out.
+    in_transit: Mutex<BTreeSet<TabletKey>>,
+    meters: Mutex<Meters>,
+    /// Files that have been let go, and are not yet deleted or reported.
+    released_files: Mutex<Vec<FileName>>,
+    /// Shared by all work that changes files, so that closing can wait for it. Holds how closing
+    /// went, once it has.
+    activity: tokio::sync::RwLock<Option<Result<()>>>,
+}
+
+/// The answer for rows that this server does not have. If it is the only one, nobody has.
+#[cold]
+fn not_here(engine: &Engine, table: &TableName) -> Error {
+    if !engine.store.is_shared() {
+        return not_found(table);
+    }
+    let message = format!("these rows of table {:?} are not served here", table.as_str());
+    Error::new(ErrorKind::Unavailable, message)
+}
+
+impl Server {
+    pub(crate) fn new(engine: Arc<Engine>, options: Options) -> Arc<Self> {
+        Arc::new(Self {
+            catalog: Catalog::new(engine.store.clone()),
+            engine,
+            options,
+            tables: RwLock::default(),
+            schemas: Default::default(),
+            in_transit: Mutex::default(),
+            meters: Mutex::default(),
+            released_files: Mutex::default(),
+            activity: Default::default(),
+        })
+    }
+
+    #[inline]
+    fn table(&self, name: &TableName) -> Result<Arc<Table>> {
+        self.engine.check_running()?;
+        self.tables.read().get(name).cloned().ok_or_else(|| not_here(&self.engine, name))
+    }
+
+    /// The id of a table that is served here, and the schema in force.
+    pub(crate) fn describe(&self, name: &TableName) -> Result<(TableId, Arc<Layout>)> {
+        let table = self.table(name)?;
+        Ok((table.id, table.layout()?))
+    }
+
+    pub(crate) fn table_names(&self, instance: &InstanceName) -> Result<Vec<TableName>> {
+        self.engine.check_running()?;
+        Ok(self.tables.read().keys().filter(|name| name.is_in(instance)).cloned().collect())
+    }
+
+    /// Every tablet, with its table.
+    fn tablets(&self) -> Vec<(Arc<Table>, Arc<Tablet>)> {
+        let mut tablets = Vec::new();
+        for table in self.tables.read().values() {
+            if let Ok(routes) = table.routes() {
+                tablets.extend(routes.tablets.iter().map(|tablet| (table.clone(), tablet.clone())));
+            }
+        }
+        tablets
+    }
+
+    /// Runs `work` unless the server is closing, and keeps it from closing meanwhile.
+    async fn while_open<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.engine.check_running()?;
+        let _activity = self.activity.read().await;
+        self.engine.check_running()?;
+        work.await
+    }
+
+    /// Runs work that changes files to its end, even if its caller stops waiting.
+    pub(crate) async fn detached<T: Send + 'static, F>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let (server, work) = (self.clone(), work(self.clone()));
+        self.engine.runtime.background(async move { server.while_open(work).await }).await
+    }
+
+    /// Lets the log forget what no tablet needs. `last` must have been read before `oldest_needed`
+    /// was gathered, or a write in between would be forgotten too.
+    fn release_log(&self, last: Lsn, oldest_needed: impl Iterator<Item = Lsn>) {
+        self.engine
+            .release_log_through(oldest_needed.map(|lsn| Lsn(lsn.0 - 1)).fold(last, Lsn::min));
+    }
+
+    /// Deletes the files that nothing refers to any more. In a shared store only the master can
+    /// know which those are, and the next report tells it where to look.
+    async fn collect_files(&self) -> Result<()> {
+        let store = &self.engine.store;
+        let released = self.engine.take_released_files();
+        self.released_files.lock().extend(released);
+        if store.is_shared() || self.released_files.lock().is_empty() {
+            return Ok(());
+        }
+        store.check_certain()?;
+        let garbage = std::mem::take(&mut *self.released_files.lock());
+        let outcome =
+            store.objects.delete(garbage.iter().map(|file| file.object()).collect()).await;
+        outcome.inspect_err(|_| self.released_files.lock().extend(garbage))
+    }
+
+    /// Stops all work, and leaves nothing to recover: every tablet is flushed and, in a shared
+    /// store, released.
+    pub(crate) async fn close(&self) -> Result<()> {
+        self.engine.stop();
+        let mut closed = self.activity.write().await;
+        if closed.is_none() {
+            *closed = Some(self.put_away().await);
+        }
+        closed.clone().unwrap_or(Ok(()))
+    }
+
+    async fn put_away(&self) -> Result<()> {
+        if self.engine.store.is_shared() {
+            return self.release_where(|_| true).await;
+        }
+        let last = self.engine.last_lsn();
+        let flushes = self.tablets().into_iter().map(async |(_, tablet)| tablet.flush().await);
+        all_at_once(flushes, FLUSHES_AT_ONCE).await?;
+        // A deleted table's last records have no flush to wait for them.
+        self.engine.confirm(last).await?;
+        self.engine.release_log_through(last);
+        self.engine.shrink_log().await?;
+        self.collect_files().await
+    }
+}
+
+/// Runs every job to its end, `limit` at a time, and returns the first error.
+fn all_at_once<F: Future<Output = Result<()>>, I: Iterator<Item = F>>(
+    jobs: I,
+    limit: usize,
+) -> impl Future<Output = Result<()>> + use<F, I> {
+    let outcomes = stream::iter(jobs.collect::<Vec<_>>()).buffer_unordered(limit);
+    outcomes.fold(Ok(()), |all, outcome| std::future::ready(all.and(outcome)))
+}
