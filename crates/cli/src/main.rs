@@ -12,6 +12,7 @@ mod output;
 mod read;
 mod schema_syntax;
 mod serve;
+mod storage;
 mod target;
 mod write;
 
@@ -21,6 +22,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use tokio::runtime::{Builder, Runtime};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::target::Target;
 
@@ -88,6 +92,18 @@ impl Cli {
         }
     }
 
+    /// Warnings, and in a cluster also what Ebla's own crates tell of joins and failovers.
+    fn start_log(&self) {
+        let is_node = matches!(&self.command, Command::Serve(serve) if serve.is_in_cluster());
+        let own_level = if is_node { Level::INFO } else { Level::WARN };
+        let lines = tracing_subscriber::fmt::layer()
+            .with_target(false)
+            .with_writer(io::stderr)
+            .log_internal_errors(false);
+        let wanted = Targets::new().with_default(Level::WARN).with_target("ebla", own_level);
+        tracing_subscriber::registry().with(wanted).with(lines).init();
+    }
+
     /// Worker threads only for a command that can keep several cores busy, and has them.
     fn runtime(&self) -> Result<Runtime> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -106,12 +122,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return refuse(&error),
     };
-    tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::WARN)
-        .with_target(false)
-        .with_writer(io::stderr)
-        .log_internal_errors(false)
-        .init();
+    cli.start_log();
     match cli.runtime().and_then(|runtime| runtime.block_on(cli.run())) {
         Err(error) if !is_closed_pipe(&error) => {
             complain(&format!("error: {error:#}"));

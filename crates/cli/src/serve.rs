@@ -1,32 +1,33 @@
-//! `ebla serve`: a whole database on a local folder.
+//! `ebla serve`: a whole database on a local folder, or one node on a shared store.
 //!
-//! The address is checked and bound before the folder is touched, so a refused start creates
+//! The address is checked and bound before the data is touched, so a refused start creates
 //! nothing. A client that connects during recovery waits in the listener's queue.
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use ebla::{Client, DEFAULT_INSTANCE, DEFAULT_PROJECT, DailyWindow, Options};
+use ebla::{DEFAULT_INSTANCE, DEFAULT_PROJECT, DailyWindow, Options};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::input;
 use crate::output::Escaped;
+use crate::storage::Storage;
 use crate::target::DEFAULT_ADDRESS;
 
-/// Serve a folder to Bigtable clients, until SIGTERM or Ctrl-C
+/// Serve a folder or a bucket to Bigtable clients, alone or in a cluster, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ebla serve
   ebla serve --data /var/lib/ebla --memory 4GiB --compaction-rate 100MB --off-peak 01:00-05:00
-  ebla serve --data scratch --listen 127.0.0.1:0")]
+  ebla serve --data scratch --listen 127.0.0.1:0
+  ebla serve --data s3://bucket/prefix --etcd http://10.0.0.1:2379 \\
+             --listen 10.0.0.2:8086 --allow-anonymous")]
 pub(crate) struct Serve {
-    /// The database's folder; it is created if missing
-    #[arg(long, value_name = "DIR", default_value = "ebla-data")]
-    data: PathBuf,
+    #[command(flatten)]
+    storage: Storage,
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, value_parser = address)]
     listen: SocketAddr,
@@ -48,8 +49,13 @@ pub(crate) struct Serve {
 }
 
 impl Serve {
+    pub(crate) fn is_in_cluster(&self) -> bool {
+        self.storage.is_cluster()
+    }
+
     pub(crate) async fn run(self) -> Result<()> {
         check_exposure(self.listen, self.allow_anonymous)?;
+        self.storage.check(self.listen)?;
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
         let mut stops = StopSignals::watch().context("cannot watch for signals")?;
@@ -62,7 +68,7 @@ impl Serve {
         };
         tokio::select! {
             outcome = self.serve(listener, stopping) => outcome,
-            () = interruptions => bail!("stopped at once; the next start replays the commit log"),
+            () = interruptions => bail!("stopped at once; what was not flushed is in the commit log"),
         }
     }
 
@@ -70,15 +76,20 @@ impl Serve {
         let address = listener.local_addr()?;
         let options = self.options();
         let config = ebla_grpc::Config { request_bytes: options.request_bytes() };
-        let client = Client::open_with(&self.data, options).await?;
+        let database = self.storage.open(address, options).await?;
         // A server outlives whoever was reading its output.
         _ = io::stdout().write_all(self.greeting(address).as_bytes());
 
         // A task of its own, so that connections are accepted on the threads that serve them.
-        let shutdown = async { _ = stopping.await };
-        let served =
-            tokio::spawn(ebla_grpc::serve(listener, client.service(), config, shutdown)).await;
-        client.close().await?;
+        let (close_door, door_closing) = oneshot::channel::<()>();
+        let shutdown = async { _ = door_closing.await };
+        let door = tokio::spawn(ebla_grpc::serve(listener, database.service(), config, shutdown));
+        let outcome = database.run_until(stopping).await;
+        drop(close_door);
+        let served = door.await;
+        // A node that has been superseded can write nothing more.
+        outcome?;
+        database.close().await?;
         served?.context("cannot serve")
     }
 
@@ -93,13 +104,13 @@ impl Serve {
     }
 
     fn greeting(&self, address: SocketAddr) -> String {
-        let folder = Escaped::data(self.data.as_os_str().as_encoded_bytes());
+        let data = Escaped::data(self.storage.data().as_os_str().as_encoded_bytes());
         let mut reachable = address;
         if address.ip().is_unspecified() {
             reachable.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         format!(
-            "Ebla is serving {folder} on {address}. To connect:\n  \
+            "Ebla is serving {data} on {address}. To connect:\n  \
              export BIGTABLE_EMULATOR_HOST={reachable}\n  \
              ebla tables\n  \
              cbt -project {DEFAULT_PROJECT} -instance {DEFAULT_INSTANCE} ls\n"

@@ -40,10 +40,13 @@
 //! | read and write in one step | [`Table::increment`], [`Table::check_and_mutate`] |
 //! | see and steer a cluster | [`Client::status`], [`Client::drain`], [`Table::tablets`], [`Table::split`] |
 //! | decide whether to try again | [`Error::kind`] |
+//! | be a node of a cluster | `ClusterNode`, with the feature `cluster` |
 
 mod client;
 mod deadline;
 mod network;
+#[cfg(feature = "cluster")]
+mod node;
 mod scan;
 mod table;
 
@@ -51,5 +54,7 @@ pub use bytes::Bytes;
 pub use client::{Client, DEFAULT_INSTANCE, DEFAULT_PROJECT};
 pub use ebla_cluster::{DailyWindow, Options};
 pub use ebla_model::*;
+#[cfg(feature = "cluster")]
+pub use node::{ClusterConfig, ClusterNode};
 pub use scan::Scan;
 pub use table::Table;

@@ -62,6 +62,7 @@ both_ways!(
     conditions_and_counters_are_atomic,
     rows_are_dropped_only_as_asked,
     a_scan_times_out_as_a_whole,
+    tablets_are_listed_and_split,
 );
 
 fn schema() -> Schema {
@@ -263,4 +264,19 @@ async fn a_folder_is_open_in_one_place_and_keeps_its_rows() {
     let second = Client::open(&folder).await.unwrap();
     assert_eq!(keys(&second.table("t").unwrap(), Query::all()).await, "a");
     second.close().await.unwrap();
+}
+
+async fn tablets_are_listed_and_split(client: &Client) {
+    let table = table_of(client, &["a", "k", "m", "z"]).await;
+    table.split(b"l\xff").await.unwrap();
+    let tablets = table.tablets().await.unwrap();
+    let starts: Vec<_> = tablets.iter().map(|tablet| &tablet.range.start[..]).collect();
+    assert_eq!(starts, [&b""[..], b"h", b"l\xff", b"p"]);
+    assert_eq!(keys(&table, Query::all()).await, "a k m z");
+
+    let status = client.status().await.unwrap();
+    let nodes: Vec<_> = status.nodes.into_iter().map(|node| (node.address, node.tablets)).collect();
+    assert_eq!(nodes, [(None, 4)]);
+    assert!(client.drain("127.0.0.1:1").await.unwrap_err().message().contains("cluster"));
+    assert_eq!(client.table("missing").unwrap().tablets().await.unwrap_err().kind(), NotFound);
 }

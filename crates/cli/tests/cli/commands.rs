@@ -261,3 +261,25 @@ fn bench_reports_each_workload_and_leaves_no_table() {
     assert!(report.contains("\nload ") && report.contains("\nscan "), "{report}");
     assert_eq!(server.ebla("tables").succeeds(), "t\n");
 }
+
+#[test]
+fn one_machine_shows_and_splits_its_tablets() {
+    let (_scratch, server) = server();
+    server.ebla(r"split t -e p\t\xff").succeeds();
+    let expected = r"
+START    END      NODE   SIZE  REQUESTS/S
+(start)  h        local    0B           0
+h        p\t\xff  local    0B           0
+p\t\xff  (end)    local    0B           0
+";
+    assert_eq!(server.ebla("tablets t").succeeds(), expected.trim_start());
+    let expected = "
+NODE   TABLETS  SIZE  REQUESTS/S  ROLES
+local        3    0B           0  master
+";
+    assert_eq!(server.ebla("status").succeeds(), expected.trim_start());
+    server.ebla("tablets missing").fails("missing");
+    server.ebla("split missing k").fails("missing");
+    server.ebla("split t").arg("").fails("key");
+    server.ebla("drain local").fails("cluster");
+}

@@ -54,6 +54,8 @@ fn it_takes_every_tuning_option() {
 fn a_refused_start_creates_nothing() {
     let (folder, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let first = Server::start(&mut serve(folder.path(), ""));
+    let etcd = format!("--etcd http://{}", first.address);
+    let node = format!("--listen 127.0.0.1:0 --data shared {etcd}");
     for (options, cause) in [
         (format!("--listen {}", first.address).as_str(), "in use"),
         ("--listen 0.0.0.0:0", "--allow-anonymous"),
@@ -64,6 +66,20 @@ fn a_refused_start_creates_nothing() {
         ("--listen 127.0.0.1:0 --tablet-size 0", "--tablet-size"),
         ("--listen 127.0.0.1:0 --compaction-rate 0", "--compaction-rate"),
         ("--listen 127.0.0.1:0 --off-peak 25:00-26:00", "--off-peak"),
+        ("--listen 127.0.0.1:0 --data s4://bucket/prefix", "s3://"),
+        ("--listen 127.0.0.1:0 --data s3:/bucket", "s3://"),
+        ("--listen 127.0.0.1:0 --cache-dir cache", "--cache-dir is for a bucket"),
+        ("--listen 127.0.0.1:0 --cache-size 1GB", "--cache-size is for a bucket"),
+        ("--listen 127.0.0.1:0 --lease 5s", "add --etcd"),
+        ("--listen 127.0.0.1:0 --advertise 127.0.0.1:1", "add --etcd"),
+        (&format!("--listen 127.0.0.1:0 {etcd}"), "--etcd needs --data"),
+        ("--listen 127.0.0.1:0 --data shared --etcd ftp://127.0.0.1:1", "http://"),
+        (&format!("{node} --lease 5"), "--lease"),
+        (&format!("{node} --lease 1500ms"), "whole number of seconds"),
+        (&format!("{node} --cache-size 1GB"), "--cache-dir"),
+        (&format!("{node} --advertise 127.0.0.1"), "--advertise"),
+        (&format!("{node} --advertise 192.0.2.1:1"), "change --listen"),
+        (&format!("--data shared {etcd} --listen 0.0.0.0:0 --allow-anonymous"), "--advertise"),
     ] {
         ebla(&format!("serve {options}")).current_dir(&scratch).fails(cause);
         assert_eq!(entries(scratch.path()), [""; 0], "{options}");
