@@ -277,6 +277,6 @@ async fn tablets_are_listed_and_split(client: &Client) {
     let status = client.status().await.unwrap();
     let nodes: Vec<_> = status.nodes.into_iter().map(|node| (node.address, node.tablets)).collect();
     assert_eq!(nodes, [(None, 4)]);
-    assert!(client.drain("127.0.0.1:1").await.unwrap_err().message().contains("cluster"));
+    assert!(client.drain("127.0.0.1:1").await.unwrap_err().message().contains("one machine"));
     assert_eq!(client.table("missing").unwrap().tablets().await.unwrap_err().kind(), NotFound);
 }

@@ -281,5 +281,5 @@ local        3    0B           0  master
     server.ebla("tablets missing").fails("missing");
     server.ebla("split missing k").fails("missing");
     server.ebla("split t").arg("").fails("key");
-    server.ebla("drain local").fails("cluster");
+    server.ebla("drain local").fails("one machine");
 }
