@@ -20,6 +20,8 @@ Usage: cargo xtask <chore>
   interop [PYTEST ARGS]  Test a debug build through cbt and Google's Python client
   webtable [FOLDER]      Load the Webtable into a release build, kill it, and check every page
   cluster                Run etcd, MinIO and three nodes on loopback, until Ctrl-C
+  cluster-test [FILTER]  Test real clusters: kills, pauses, outages, and the API through a node
+  failover MINUTES       Write heavily to a release build for that long, then time a failover
   lint                   Check the Python code with ruff and mypy
   bench [ARGS]           Measure Ebla beside its peers";
 
@@ -33,6 +35,8 @@ fn main() -> ExitCode {
         (Some("interop"), _) => interop(args),
         (Some("webtable"), [] | [_]) => webtable(args.first().map(Path::new)),
         (Some("cluster"), []) => cluster::serve(),
+        (Some("cluster-test"), _) => cluster::test(args),
+        (Some("failover"), [minutes]) => cluster::failover(minutes),
         (Some("lint"), []) => lint(),
         (Some("bench"), _) => bench(args),
         (Some("help" | "--help" | "-h"), []) => {

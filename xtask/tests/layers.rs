@@ -3,8 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The engine, lowest layer first. Each crate may use those before it.
-const ENGINE: [&str; 5] =
-    ["ebla-model", "ebla-runtime", "ebla-store", "ebla-tablet", "ebla-cluster"];
+const ENGINE: [&str; 7] = [
+    "ebla-model",
+    "ebla-runtime",
+    "ebla-store",
+    "ebla-tablet",
+    "ebla-coordinator",
+    "ebla-routing",
+    "ebla-cluster",
+];
 /// The crates that speak gRPC. They meet the engine only at the model's `Service`.
 const PROTOCOL: [&str; 3] = ["ebla-wire", "ebla-grpc", "ebla-remote"];
 /// How the names of gRPC's and protobuf's crates begin.

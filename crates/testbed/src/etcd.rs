@@ -54,6 +54,7 @@ fn launch(address: SocketAddr, folder: &Path) -> Result<Process> {
         .arg(folder.join("data"))
         .args(["--listen-client-urls", &url, "--advertise-client-urls", &url])
         .args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url])
+        .args(["--logger", "zap", "--log-level", "error"])
         .args(["--initial-cluster", &format!("default={peer_url}")]);
     let mut process = Process::start("etcd", &mut command)?;
     process.wait_until_ready(|_| answers(address, "/health"))?;

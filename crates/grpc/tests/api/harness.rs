@@ -1,12 +1,18 @@
 //! A server to test, and Google's generated clients, which accept 4 MiB a message.
+//!
+//! With `API_TESTS_ON_A_CLUSTER` set, as `cargo xtask cluster-test` does, each test's server is a
+//! process in a real cluster. It has been drained, so it forwards every row to the other two.
 
+use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ebla_cluster::{Node, Options};
 use ebla_grpc::Config;
-use ebla_model::Service;
-use tempfile::TempDir;
+use ebla_model::{Context, Service};
+use ebla_remote::Connection;
+use ebla_testbed::Cluster;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -45,20 +51,58 @@ impl Listening {
 
 pub(crate) struct Server {
     pub(crate) door: Listening,
-    pub(crate) node: Arc<Node>,
+    pub(crate) node: Arc<dyn Service>,
     pub(crate) channel: Channel,
-    _folder: TempDir,
+    /// What must last as long as the server does.
+    _surroundings: Box<dyn Any + Send + Sync>,
 }
 
 impl Server {
     /// A server with no table.
     pub(crate) async fn empty(config: Config) -> Self {
+        if std::env::var_os("API_TESTS_ON_A_CLUSTER").is_some() {
+            return Self::in_cluster(config).await;
+        }
         let folder = tempfile::tempdir().unwrap();
         let options = Options { memory_bytes: 2 << 30, ..Options::default() };
         let node = Node::open(folder.path(), options).await.unwrap();
-        let door = Listening::start(node.clone(), config).await;
+        Self::behind(Listening::start(node.clone(), config).await, node, folder).await
+    }
+
+    async fn in_cluster(config: Config) -> Self {
+        // That memory gives a node's own door the room of `ROOMY`.
+        let mut cluster = Cluster::start(3, |serve, _| serve.option("--memory", "3GiB")).unwrap();
+        // Both the master and the others get their turn as the door.
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        let mut entry = cluster.nodes.remove(TURN.fetch_add(1, Ordering::Relaxed) % 3);
+        let address = entry.address;
+        let node = Arc::new(Connection::connect(&address.to_string()).await.unwrap());
+        node.drain(&Context::default(), address.to_string().into()).await.unwrap();
+        if config.request_bytes != ROOMY.request_bytes {
+            // No `--memory` makes a door this tight, so one of our own stands before the node's.
+            let door = Listening::start(node.clone(), config).await;
+            return Self::behind(door, node, (entry, cluster)).await;
+        }
+        let (stop, stopped) = oneshot::channel();
+        let served = tokio::spawn(async move {
+            _ = stopped.await;
+            let stopping = tokio::task::spawn_blocking(move || {
+                entry.process.stop().unwrap();
+                drop(entry);
+            });
+            Ok(stopping.await?)
+        });
+        Self::behind(Listening { address, stop, served }, node, cluster).await
+    }
+
+    async fn behind(
+        door: Listening,
+        node: Arc<dyn Service>,
+        surroundings: impl Any + Send + Sync,
+    ) -> Self {
         let endpoint = Channel::from_shared(format!("http://{}", door.address)).unwrap();
-        Self { door, node, channel: endpoint.connect().await.unwrap(), _folder: folder }
+        let channel = endpoint.connect().await.unwrap();
+        Self { door, node, channel, _surroundings: Box::new(surroundings) }
     }
 
     /// A server whose table [`TABLE`] is `table`.
