@@ -4,6 +4,7 @@
 //! was malformed and 1 otherwise. A reader that closes the pipe is no failure.
 
 mod admin;
+mod check;
 mod cluster;
 mod columns;
 mod gc_syntax;
@@ -62,6 +63,8 @@ enum Command {
     Tablets(cluster::Tablets),
     Split(cluster::Split),
     Drain(cluster::Drain),
+    Check(check::Check),
+    Repair(check::Repair),
     Bench(ebla_bench::Args),
 }
 
@@ -88,6 +91,8 @@ impl Cli {
             Command::Tablets(tablets) => tablets.run(target).await,
             Command::Split(split) => split.run(target).await,
             Command::Drain(drain) => drain.run(target).await,
+            Command::Check(check) => check.run().await,
+            Command::Repair(repair) => repair.run().await,
             Command::Bench(args) => ebla_bench::run(args, target.client().await?).await,
         }
     }

@@ -11,6 +11,7 @@
 #![warn(clippy::disallowed_methods)]
 
 mod catalog;
+pub mod check;
 mod fleet;
 mod location;
 mod master;

@@ -42,6 +42,8 @@
 //! | decide whether to try again | [`Error::kind`] |
 //! | be a node of a cluster | `ClusterNode`, with the feature `cluster` |
 
+#[cfg(feature = "cluster")]
+mod check;
 mod client;
 mod deadline;
 mod network;
@@ -51,7 +53,11 @@ mod scan;
 mod table;
 
 pub use bytes::Bytes;
+#[cfg(feature = "cluster")]
+pub use check::{check, repair};
 pub use client::{Client, DEFAULT_INSTANCE, DEFAULT_PROJECT};
+#[cfg(feature = "cluster")]
+pub use ebla_cluster::check::{Damage, Report};
 pub use ebla_cluster::{DailyWindow, Options};
 pub use ebla_model::*;
 #[cfg(feature = "cluster")]

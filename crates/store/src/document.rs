@@ -22,7 +22,8 @@ pub fn encode(name: &str, value: &impl Serialize) -> Bytes {
     format!("{}\n{body}", header(name, FORMAT_VERSION, body.as_bytes())).into()
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T> {
+/// Checks and decodes the bytes of the document `name`.
+pub fn decode<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T> {
     let parts = || {
         let (line, body) = str::from_utf8(bytes).ok()?.split_once('\n')?;
         Some((line, line.strip_prefix("ebla ")?.split(' ').next()?.parse().ok()?, body))

@@ -18,9 +18,9 @@ mod objects;
 mod store;
 
 pub use aligned::{ALIGNMENT, AlignedBuffer};
-pub use disk::{Disk, File, FolderLock, LocalDisk, SimulatedDisk, io_error};
+pub use disk::{Disk, File, FolderLock, LocalDisk, ReadOnlyDisk, SimulatedDisk, io_error};
 pub use folder::Folder;
-pub use marker::claim;
+pub use marker::{NAME as MARKER, claim};
 pub use memory::MemoryObjects;
 pub use objects::{Access, Directory, Objects, STREAMING_BYTES, Upload};
 pub use store::{Commit, Series, Store};

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Objects, document};
 
-pub(crate) const NAME: &str = "EBLA";
+/// The name of the marker.
+pub const NAME: &str = "EBLA";
 /// What a file system or a file manager leaves in a place that its owner thinks of as empty.
 const INCIDENTAL: [&str; 3] = ["", "lost+found", ".DS_Store"];
 const ATTEMPTS_MAX: usize = 3;

@@ -7,6 +7,7 @@
 #![warn(clippy::disallowed_methods)]
 
 mod budget;
+pub mod check;
 mod compact;
 mod engine;
 mod format;

@@ -1,6 +1,7 @@
 //! The real binary, run as a user runs it. Each test has its own folder and loopback port.
 #![cfg(test)]
 
+mod check;
 mod commands;
 mod harness;
 mod kill;

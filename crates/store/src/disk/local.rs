@@ -33,14 +33,14 @@ impl LocalDisk {
 /// Direct I/O spares the page cache's copy and allocation, which cost more processor time than
 /// all else that the engine does with a byte. A file system that refuses it still works.
 #[cfg(target_os = "linux")]
-fn tune(file: &fs::File, access: Access) {
+pub(super) fn tune(file: &fs::File, access: Access) {
     if access == Access::Streaming {
         _ = rustix::fs::fcntl_setfl(file, rustix::fs::OFlags::DIRECT);
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn tune(_: &fs::File, _: Access) {}
+pub(super) fn tune(_: &fs::File, _: Access) {}
 
 fn create_private_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

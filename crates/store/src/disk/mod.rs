@@ -1,6 +1,7 @@
 //! A file system, reduced to the calls whose order decides what survives a power cut.
 
 mod local;
+mod read_only;
 mod simulated;
 
 use std::io;
@@ -10,6 +11,7 @@ use ebla_model::{Error, ErrorKind};
 
 use crate::Access;
 pub use local::LocalDisk;
+pub use read_only::ReadOnlyDisk;
 pub use simulated::SimulatedDisk;
 
 /// Keeps every other process out of a folder until it is dropped.

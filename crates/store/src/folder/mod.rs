@@ -44,16 +44,25 @@ impl Folder {
     /// Locks the folder, and makes it a database if it is missing or empty.
     pub async fn open(runtime: Arc<dyn Runtime>, disk: Arc<dyn Disk>) -> Result<Self> {
         let (lock, new_id) = (claim::lock(&*runtime, &disk).await?, runtime.random());
-        let folder = Self(Arc::new(Shared {
+        let folder = Self::holding(runtime, disk, lock);
+        folder.with_disk(move |disk| claim::prepare(disk, new_id)).await?;
+        Ok(folder)
+    }
+
+    /// The folder as it is, only to be read: another process may be using it.
+    pub fn unlocked(runtime: Arc<dyn Runtime>, disk: Arc<dyn Disk>) -> Self {
+        Self::holding(runtime, disk, Box::new(()))
+    }
+
+    fn holding(runtime: Arc<dyn Runtime>, disk: Arc<dyn Disk>, lock: FolderLock) -> Self {
+        Self(Arc::new(Shared {
             runtime,
             disk,
             lock: RwLock::new(Some(lock)),
             random_files: Cache::new(OPEN_FILES_MAX),
             streaming_files: Cache::new(OPEN_FILES_MAX),
             buffers: pool::Pool::default(),
-        }));
-        folder.with_disk(move |disk| claim::prepare(disk, new_id)).await?;
-        Ok(folder)
+        }))
     }
 
     /// Runs a job that blocks on the disk, unless the folder has been unlocked.

@@ -4,6 +4,7 @@
 
 pub(crate) mod block;
 pub(crate) mod bloom;
+pub(crate) mod check;
 pub(crate) mod coding;
 pub(crate) mod row;
 pub(crate) mod run;

@@ -1,5 +1,7 @@
 //! A frame: the records of one group commit, under checksums that bind them to their place.
 
+use std::convert::Infallible;
+
 use bytes::Bytes;
 use ebla_store::{FORMAT_VERSION, checksum};
 
@@ -88,6 +90,17 @@ impl Header {
         let numbers = (self.first_lsn.0..).map(Lsn);
         Ok(numbers.zip(records.into_iter().map(Bytes::copy_from_slice)).collect())
     }
+}
+
+/// A whole frame. `seed` stands for its place.
+pub(super) fn encode(seed: u64, first_lsn: Lsn, records: &[Bytes]) -> Bytes {
+    let header = Header::for_records(first_lsn, records);
+    let mut body = Vec::with_capacity(header.frame_bytes() as usize);
+    let Ok(()) = header.write(seed, records, |bytes| {
+        body.extend_from_slice(bytes);
+        Ok::<_, Infallible>(())
+    });
+    body.into()
 }
 
 fn chain_checksums<'a>(records: impl Iterator<Item = &'a [u8]>) -> u64 {

@@ -7,6 +7,7 @@
 //! that arrive together share a sync or a PUT. On a [`folder`] frames go into segment files; on a
 //! [`shared`] store each is an object.
 
+pub(crate) mod check;
 pub(crate) mod dead;
 pub(crate) mod folder;
 mod frame;

@@ -12,7 +12,7 @@ use crate::format::coding::{Decoder, OpenLength, put_bytes};
 use crate::format::{Decoded, row};
 use crate::ids::{FamilyId, Lsn, SchemaVersion, TableId, TabletId, TabletKey};
 
-const HEADER_BYTES: usize = 32;
+pub(super) const HEADER_BYTES: usize = 32;
 
 /// A record of the commit log. One without rows only advances its tablet's time.
 pub(crate) struct Record {

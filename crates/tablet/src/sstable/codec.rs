@@ -15,7 +15,7 @@ use crate::format::{Decoded, Malformed};
 use crate::ids::FileId;
 
 /// The method, the size before compression, and the checksum.
-const TRAILER_BYTES: usize = 1 + 4 + 8;
+pub(super) const TRAILER_BYTES: usize = 1 + 4 + 8;
 /// The largest value, with room for its key and its neighbours.
 pub(super) const RAW_BYTES_MAX: usize = 128 << 20;
 /// After blocks that would not shrink, up to this many are stored without trying.

@@ -11,6 +11,7 @@ use ebla_store::{Access, FORMAT_VERSION, check_format};
 use zstd::dict::DecoderDictionary;
 
 use super::codec::{BlockHandle, unpack};
+use super::file::SsTable;
 use super::section::{Section, SectionInfo};
 use crate::engine::Engine;
 use crate::format::block::Block;
@@ -51,6 +52,13 @@ impl Index {
         if let Some(index) = engine.caches.index(section) {
             return Ok(index);
         }
+        let index = Arc::new(Self::decode(stored, file, at)?);
+        engine.caches.keep_index(section, index.clone());
+        Ok(index)
+    }
+
+    /// The index that was read from `at` in `file`.
+    pub(super) fn decode(stored: Bytes, file: &SsTable, at: BlockHandle) -> Result<Self> {
         let bytes = unpack(stored, file, at.offset, None)?.into_bytes();
         let mut decoder = Decoder::new(&bytes, 0);
         check_format(file.name(), decoder.u32()?)?;
@@ -64,9 +72,7 @@ impl Index {
         let blocks = Block::new(Bytes::copy_from_slice(&bytes[decoder.position..]))?.guided()?;
         let memory_bytes = other_bytes + blocks.bytes.len() + blocks.overhead_bytes();
         let bloom = Bytes::copy_from_slice(&bytes[bloom]);
-        let index = Arc::new(Self { bloom, dictionary, blocks, memory_bytes });
-        engine.caches.keep_index(section, index.clone());
-        Ok(index)
+        Ok(Self { bloom, dictionary, blocks, memory_bytes })
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {

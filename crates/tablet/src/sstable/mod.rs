@@ -5,6 +5,7 @@
 //! reader steps over a huge row, or seeks to one of its columns, without loading the rest.
 
 pub(crate) mod cache;
+pub(crate) mod check;
 pub(crate) mod codec;
 pub(crate) mod cursor;
 pub(crate) mod fetch;

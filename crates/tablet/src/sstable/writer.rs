@@ -18,7 +18,7 @@ use crate::format::row;
 use crate::format::run::{Kind, RunWriter};
 use crate::ids::FamilyId;
 
-const MAGIC: [u8; 4] = *b"EBST";
+pub(super) const MAGIC: [u8; 4] = *b"EBST";
 /// Blocks go to the store in pieces that are still in the processor's cache.
 const PENDING_BYTES_MAX: usize = 128 << 10;
 /// A block of rows ends once their chunks fill this many, so that a tablet of large values still

@@ -20,8 +20,9 @@ pub(super) enum Manifest {
     Serving(TabletState),
     /// Commits a split. Each half stands as described here until it has a manifest of its own.
     Split([TabletState; 2]),
-    /// Follows once both have, so that losing one of theirs cannot pass for a fresh split.
-    Replaced([TabletId; 2]),
+    /// Follows once both have, so that losing one of theirs cannot pass for a fresh split. It also
+    /// stands for a tablet that a repair has given up, and then names all those of its table.
+    Replaced(Vec<TabletId>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,7 +74,7 @@ impl Manifests {
 
     /// Ends the manifests of a tablet that has split, once both halves have their own.
     pub(super) async fn replace(&self, store: &Store, halves: [TabletId; 2]) -> Result<()> {
-        store.put(&series(&self.key).name(REPLACED), &Manifest::Replaced(halves)).await?;
+        store.put(&series(&self.key).name(REPLACED), &Manifest::Replaced(halves.into())).await?;
         store.objects.delete(vec![series(&self.key).name(self.number)]).await
     }
 }

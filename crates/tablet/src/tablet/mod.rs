@@ -3,6 +3,7 @@
 //! This file holds the state and the few transitions that every other part shares. Locks are taken
 //! in the order of the fields of [`Tablet`], and `state` is never held across a wait.
 
+pub(crate) mod check;
 mod compaction;
 mod flush;
 

@@ -136,7 +136,9 @@ pub async fn resolve(store: &Store, tablet: TabletKey) -> Result<Vec<Stored>> {
                 Some((_, Manifest::Split(halves))) => pending.extend(
                     halves.map(|state| (key(state.id), Some(Stored { state, source, number: 0 }))),
                 ),
-                Some((_, Manifest::Replaced(ids))) => pending.extend(ids.map(|id| (key(id), None))),
+                Some((_, Manifest::Replaced(ids))) => {
+                    pending.extend(ids.into_iter().map(|id| (key(id), None)))
+                }
                 None => leaves.push(as_split.ok_or_else(|| {
                     let message = format!("tablet {:016x} has no manifest", source.id.0);
                     Error::new(ErrorKind::Unavailable, message)

@@ -3,6 +3,7 @@
 //! Frames start on sector boundaries, so writing one never disturbs an earlier one. Each is synced
 //! before the next is written, so a good frame after a bad one proves damage, not a torn tail.
 
+pub(super) mod check;
 pub(crate) mod replay;
 mod segment;
 

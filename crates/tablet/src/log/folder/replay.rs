@@ -17,7 +17,7 @@ use crate::log::record::Record;
 
 /// The segments of a log that has stopped, wherever they now lie.
 pub(in crate::log) struct Trail {
-    unread: VecDeque<SegmentId>,
+    pub(super) unread: VecDeque<SegmentId>,
     read: VecDeque<FullSegment>,
 }
 
@@ -104,7 +104,7 @@ fn read(disk: &dyn Disk, name: &str) -> Result<(AlignedBuffer, usize)> {
 }
 
 /// The records of a segment, up to its first broken frame.
-fn parse_segment(id: SegmentId, bytes: &[u8]) -> Result<Records> {
+pub(super) fn parse_segment(id: SegmentId, bytes: &[u8]) -> Result<Records> {
     let name = id.name();
     let header_at =
         |offset: usize| Header::decode(bytes.get(offset..)?, id.seed(offset as u64)).ok();

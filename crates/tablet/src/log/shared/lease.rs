@@ -19,7 +19,7 @@ use crate::log::queue::Queue;
 
 const TERM: Duration = Duration::from_millis(800);
 /// What a successor waits: the term, and an eighth more in case its clock runs faster.
-pub(in crate::log) const TERM_WITH_DRIFT: Duration = Duration::from_millis(900);
+pub(crate) const TERM_WITH_DRIFT: Duration = Duration::from_millis(900);
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(200);
 /// How long an answer waits for a renewal.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -6,13 +6,13 @@
 //!
 //! A PUT takes long and costs money, so a few overlap, and their rate is capped.
 
+pub(super) mod check;
 pub(crate) mod lease;
 mod pieces;
 pub(super) mod seal;
 pub mod servers;
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -24,7 +24,7 @@ use ebla_store::Store;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, Notify};
 
-use super::frame::Header;
+use super::frame;
 use super::queue::{Frame, Pushed, Queue};
 use crate::budget::Budget;
 use crate::ids::{Lsn, ServerId};
@@ -80,13 +80,7 @@ struct Published {
 
 /// The bytes of a frame in the log of `server`.
 fn encode(server: ServerId, first_lsn: Lsn, records: &[Bytes]) -> Bytes {
-    let header = Header::for_records(first_lsn, records);
-    let mut body = Vec::with_capacity(header.frame_bytes() as usize);
-    let Ok(()) = header.write(server.0, records, |bytes| {
-        body.extend_from_slice(bytes);
-        Ok::<_, Infallible>(())
-    });
-    body.into()
+    frame::encode(server.0, first_lsn, records)
 }
 
 impl SharedLog {
