@@ -56,6 +56,11 @@ impl Options {
         Budget::new(self.memory_bytes).request_bytes.try_into().unwrap_or(usize::MAX)
     }
 
+    /// Refuses a setting that no database could run with.
+    pub fn check(&self) -> Result<()> {
+        self.engine_config().map(drop)
+    }
+
     pub(crate) fn engine_config(&self) -> Result<EngineConfig> {
         let rate = self.compaction_bytes_per_second;
         for (name, value, least, unit) in [

@@ -63,6 +63,7 @@ impl ClusterNode {
     pub async fn join(config: ClusterConfig, options: Options) -> Result<Self> {
         let ClusterConfig { data, etcd, address, lease, cache_dir, cache_bytes } = config;
         // What can be refused without touching the store comes first.
+        options.check()?;
         Connection::to_node(&address)?;
         let coordinator = match &etcd[..] {
             [] if ClusterConfig::is_url(&data) => None,

@@ -86,7 +86,7 @@ impl Engine {
             (Store::shared(runtime.clone(), objects), ServerId(runtime.random().max(1)));
         let (queue, work): (Arc<Queue>, Arc<Notify>) = Default::default();
         let ends = (queue.clone(), work.clone());
-        let log = SharedLog::new(runtime.clone(), store.clone(), server, &config.budget, ends);
+        let log = SharedLog::new(runtime.clone(), store.clone(), server, &config, ends);
         let log = Log { queue, medium: Medium::Shared(log) };
         Self::new(runtime, store, server, config, (log, work))
     }

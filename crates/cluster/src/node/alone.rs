@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebla_model::{Error, Result};
 use ebla_store::{Directory, damaged};
 use ebla_tablet::servers::{self, Standing};
-use ebla_tablet::{DeadLog, FileName, Restarted, TableId, restart};
+use ebla_tablet::{DeadLog, FileName, Restarted, TableId, restart, sweep_retired_logs};
 
 use crate::catalog::{Tables, birth};
 use crate::server::Server;
@@ -43,7 +43,7 @@ pub(super) async fn recover(server: Arc<Server>) -> Result<()> {
             }
         }
     }
-    Ok(())
+    sweep_retired_logs(engine).await
 }
 
 /// The tables whose creation a crash cut short. One that has data, or that would not have been the

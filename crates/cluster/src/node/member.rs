@@ -10,6 +10,7 @@ use ebla_model::{
     Address, Context, Error, ErrorKind, KeyRange, Location, Reply, Result, Schema, TableName,
 };
 use ebla_routing::{Directory, Router, RouterConfig};
+use ebla_tablet::servers;
 use futures_util::FutureExt;
 use futures_util::future;
 use parking_lot::RwLock;
@@ -140,9 +141,12 @@ impl Member {
         self.stop();
         let _living = self.living.lock().await;
         let life = self.life();
+        let engine = &life.server.engine;
         // What a fenced server holds is not its own to store.
-        let is_fenced = life.server.engine.fenced().now_or_never().is_some();
+        let is_fenced = engine.fenced().now_or_never().is_some();
         let outcome = if is_fenced { Ok(()) } else { life.server.close().await };
+        // Spares the master from taking this for a crash. If it fails, the master does the same.
+        _ = servers::condemn(&engine.store, engine.server).await;
         life.end("it has stopped").await;
         outcome
     }

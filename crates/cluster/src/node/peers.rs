@@ -31,7 +31,7 @@ impl Node {
         let mut all = Worked::new();
         while !range.is_empty() {
             let worked = match self.member() {
-                None => work_here(&self.server(), table.clone(), range.clone(), work).await?,
+                None => work_here(&self.server(), table.clone(), range.clone(), work).await,
                 Some(member) => {
                     let request = peer::encode(&Request::Work(table.clone(), range.clone(), work));
                     // Rows dropped twice could include one that was written in between.
@@ -43,9 +43,10 @@ impl Node {
                         request,
                         is_repeatable,
                     );
-                    peer::decode(&reply.await.map_err(|error| after(&all, work, error))?)?
+                    reply.await.and_then(|reply| peer::decode(&reply))
                 }
             };
+            let worked = worked.map_err(|error| after(&all, work, error))?;
             range = peer::rest_of(&range, &worked);
             all.extend(worked);
         }
@@ -66,10 +67,9 @@ impl Node {
     }
 }
 
-/// `Unavailable` would say that nothing has changed.
+/// Most kinds of error would say that nothing has changed.
 fn after(done: &Worked, work: Work, error: Error) -> Error {
-    if matches!(work, Work::DropRows) && !done.is_empty() && error.kind() == ErrorKind::Unavailable
-    {
+    if matches!(work, Work::DropRows) && !done.is_empty() {
         return Error::new(ErrorKind::Unknown, format!("only some rows are dropped: {error}"));
     }
     error

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::Server;
 use super::table::Table;
+use super::write::outcome_unknown;
 use crate::peer::{Work, Worked};
 
 impl Server {
@@ -32,8 +33,9 @@ impl Server {
             outcome?;
         }
         // A server that has been replaced would call an empty hole dropped.
-        self.engine.confirm(Lsn::default()).await?;
-        self.collect_files().await?;
+        self.engine.confirm(Lsn::default()).await.map_err(outcome_unknown)?;
+        // Maintenance tries again, and reports it, if this fails.
+        _ = self.collect_files().await;
         Ok(worked.into_inner())
     }
 }

@@ -11,7 +11,7 @@ use crate::{ALIGNMENT, Access};
 
 const SECTOR_BYTES: usize = 512;
 
-/// A [`Disk`] for tests, which can lose power or fill up.
+/// A [`Disk`] for tests, which can lose power, fail a sync or fill up.
 #[derive(Clone, Default)]
 pub struct SimulatedDisk {
     state: Arc<Mutex<State>>,
@@ -27,6 +27,8 @@ struct State {
     is_full: bool,
     /// How many more changes succeed before the power fails.
     changes_left: Option<u64>,
+    /// The seed that decides what the next sync of a file loses as it fails.
+    failing_sync: Option<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -61,6 +63,11 @@ impl SimulatedDisk {
     /// Makes every call fail once `changes` more writes, syncs and renames have succeeded.
     pub fn fail_after(&self, changes: u64) {
         self.state.lock().changes_left = Some(changes);
+    }
+
+    /// Makes the next sync of a file fail, and drop a part of what it should have stored.
+    pub fn fail_next_sync(&self, seed: u64) {
+        self.state.lock().failing_sync = Some(seed);
     }
 
     /// Makes writes that would grow a file fail, or succeed again.
@@ -229,7 +236,13 @@ impl File for Handle {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let contents = &mut *self.contents(self.disk.changing()?);
+        let mut state = self.disk.changing()?;
+        let failure = state.failing_sync.take();
+        let contents = &mut *self.contents(state);
+        if let Some(seed) = failure {
+            *contents = contents.after_power_cut(&mut fastrand::Rng::with_seed(seed));
+            return Err(io::Error::other("the simulated disk has failed a sync"));
+        }
         contents.durable.clone_from(&contents.current);
         Ok(())
     }

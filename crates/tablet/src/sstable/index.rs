@@ -127,7 +127,18 @@ impl Index {
         self.handle(block)?.end().checked_sub(self.start_of(section, block)?).ok_or(Malformed)
     }
 
+    /// The stored size of `rows`, a part of the section's. A block that they cut counts for half, or
+    /// else the halves of a small tablet would each seem as large as the whole, and split again.
     pub(crate) fn bytes_in(&self, section: &SectionInfo, rows: &KeyRange) -> Decoded<u64> {
-        self.blocks_in(rows)?.map(|block| self.bytes_of(section, block)).sum()
+        let blocks = self.blocks_in(rows)?;
+        let (first, last) = (*blocks.start(), *blocks.end());
+        let cuts_first = rows.start != section.rows.start && *rows.start != *self.key(first)?;
+        let next = (last + 1 < self.len()).then(|| self.key(last + 1)).transpose()?;
+        let cuts_last = rows.end != section.rows.end && rows.end.as_deref() != next;
+        let share = |block| {
+            let is_cut = (block == first && cuts_first) || (block == last && cuts_last);
+            Ok(self.bytes_of(section, block)? >> u8::from(is_cut))
+        };
+        blocks.map(share).sum()
     }
 }

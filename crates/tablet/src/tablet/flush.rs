@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ebla_model::Result;
+use ebla_model::{Error, ErrorKind, Result};
 use ebla_store::Commit;
 use tokio::sync::RwLockWriteGuard;
 
@@ -116,7 +116,7 @@ impl Tablet {
             return Ok(());
         }
         self.engine.fence("another node has taken one of them");
-        Err(self.engine.fenced().await)
+        Err(Error::new(ErrorKind::Unknown, self.engine.fenced().await.message()))
     }
 
     pub(super) fn state_with(

@@ -26,7 +26,7 @@ use tokio::sync::{Mutex as AsyncMutex, Notify};
 
 use super::frame;
 use super::queue::{Frame, Pushed, Queue};
-use crate::budget::Budget;
+use crate::engine::EngineConfig;
 use crate::ids::{Lsn, ServerId};
 use lease::Lease;
 use pieces::{Piece, Pieces};
@@ -89,12 +89,12 @@ impl SharedLog {
         runtime: Arc<dyn Runtime>,
         store: Arc<Store>,
         server: ServerId,
-        budget: &Budget,
+        config: &EngineConfig,
         (queue, work): (Arc<Queue>, Arc<Notify>),
     ) -> Arc<Self> {
         Arc::new(Self {
             lease: Lease::new(runtime.clone(), store.clone(), server, queue.clone()),
-            pieces: Mutex::new(Pieces::new(budget, runtime.parallelism())),
+            pieces: Mutex::new(Pieces::new(config, runtime.parallelism())),
             runtime,
             store,
             server,

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 
 use super::servers::{Floor, Span};
-use crate::budget::Budget;
+use crate::engine::EngineConfig;
 use crate::ids::Lsn;
 
 /// What one processor reads, replays and flushes in well under a second.
@@ -41,8 +41,9 @@ pub(super) struct Pieces {
     all: VecDeque<Piece>,
     /// Past half of this, the oldest records are overdue. Past all of it, writers wait.
     bytes_max: u64,
-    /// The most to keep in memory for bundling.
+    /// The most to keep in memory for bundling, and in the store for nothing.
     held_bytes_max: u64,
+    unneeded_bytes_max: u64,
 }
 
 #[derive(Default)]
@@ -60,12 +61,15 @@ pub(super) struct Plan {
 }
 
 impl Pieces {
-    pub(super) fn new(budget: &Budget, processors: usize) -> Self {
+    pub(super) fn new(config: &EngineConfig, processors: usize) -> Self {
+        let EngineConfig { budget, flush_bytes, .. } = *config;
         let recoverable = RECOVERY_BYTES_PER_PROCESSOR * processors.max(4) as u64;
+        let bytes_max = recoverable.min(RECOVERY_BYTES_MAX).min(budget.log_bytes);
         Self {
             all: VecDeque::new(),
-            bytes_max: recoverable.min(RECOVERY_BYTES_MAX).min(budget.log_bytes),
-            held_bytes_max: 2 * budget.write_buffer_bytes as u64,
+            bytes_max,
+            held_bytes_max: flush_bytes.min(2 * budget.write_buffer_bytes as u64),
+            unneeded_bytes_max: flush_bytes.min(bytes_max / 8),
         }
     }
 
@@ -88,7 +92,7 @@ impl Pieces {
         let unneeded_bytes: u64 = self.all.range(..unneeded).map(|piece| piece.bytes).sum();
         length.is_excessive = bytes > self.bytes_max;
         length.is_truncation_due = unneeded + held.0 >= TRUNCATION_OBJECTS
-            || unneeded_bytes >= self.bytes_max / 8
+            || unneeded_bytes >= self.unneeded_bytes_max
             || held.1 >= self.held_bytes_max;
         length
     }
@@ -136,7 +140,10 @@ mod tests {
     use super::*;
 
     fn pieces(sizes: impl IntoIterator<Item = usize>) -> Pieces {
-        let mut pieces = Pieces::new(&Budget::new(1 << 30), 2);
+        let budget = crate::Budget::new(1 << 30);
+        let config =
+            EngineConfig { budget, flush_bytes: 32 << 20, compaction_bytes_per_second: None };
+        let mut pieces = Pieces::new(&config, 2);
         for (number, size) in (1..).zip(sizes) {
             pieces.push(Piece::new(Span::single(number), Lsn(10 * number), vec![0; size].into()));
         }
