@@ -50,10 +50,7 @@ impl Server {
             .flatten()
         {
             let Some(transit) = self.begin_transit(stored.key()) else { continue };
-            let table = tables.name(stored.key().table).and_then(|name| self.table(name).ok());
-            if table.is_none_or(|table| {
-                table.id != stored.key().table || !table.overlaps(stored.range())
-            }) {
+            if !self.has_rows_of(&stored, &tables) {
                 transits.push(transit);
                 // A tablet of this server's that is not open has no records to replay.
                 let owner = stored.owner().filter(|&owner| owner != self.engine.server);
@@ -62,6 +59,13 @@ impl Server {
         }
         let takeovers = by_owner.into_iter().map(|(owner, tablets)| self.take(owner, tablets));
         all_at_once(takeovers, REQUESTS_AT_ONCE).await.and(outcome)
+    }
+
+    /// Must be right even once the server has stopped, or an open tablet would lose its records.
+    fn has_rows_of(&self, tablet: &Stored, tables: &Tables) -> bool {
+        let (id, open) = (tablet.key().table, self.tables.read());
+        let table = tables.name(id).and_then(|name| open.get(name));
+        table.is_some_and(|table| table.id == id && table.overlaps(tablet.range()))
     }
 
     async fn take(&self, owner: Option<ServerId>, tablets: Vec<Stored>) -> Result<()> {
