@@ -3,7 +3,8 @@
 //!
 //! Both are ordinary tables, and only hints: the master writes them from what servers report. A
 //! row's key is a table's id and a tablet's end, and its timestamp is the tablet's epoch, so a
-//! late write from a deposed master changes nothing.
+//! late write from a deposed master changes nothing. If either is damaged, it is deleted and built
+//! again.
 
 use std::sync::LazyLock;
 
@@ -25,6 +26,8 @@ pub(crate) static ROOT: LazyLock<TableName> = LazyLock::new(|| system_table("roo
 pub(crate) static METADATA: LazyLock<TableName> = LazyLock::new(|| system_table("metadata"));
 
 const FAMILY: &str = "location";
+const NODE: &str = "node";
+const DAMAGE: &str = "damage";
 /// How many locations a lookup fetches.
 const PREFETCH_ROWS: u64 = 64;
 /// A longer end is cut here, and told from its neighbours by a hash.
@@ -46,7 +49,7 @@ pub(crate) fn check_users_own(table: &TableName) -> Result<()> {
     if !table.is_in(&SYSTEM) {
         return Ok(());
     }
-    let message = format!("{} is Ebla's own, and can only be read", *SYSTEM);
+    let message = format!("the tables of {} are Ebla's own", *SYSTEM);
     Err(Error::new(ErrorKind::PermissionDenied, message))
 }
 
@@ -62,23 +65,33 @@ fn key_prefix(table: TableId, end: Option<&[u8]>) -> Vec<u8> {
     [&rows_of(table).start[..], &[mark], end].concat()
 }
 
-/// The write that publishes a location.
-pub(crate) fn row(table: TableId, epoch: Epoch, location: &Location) -> RowMutation {
-    let end = location.range.end.as_deref();
-    let mut key = key_prefix(table, end);
-    if let Some(end) = end.filter(|end| end.len() > END_BYTES_MAX) {
+fn key(table: TableId, range: &KeyRange) -> Vec<u8> {
+    let mut key = key_prefix(table, range.end.as_deref());
+    if let Some(end) = range.end.as_ref().filter(|end| end.len() > END_BYTES_MAX) {
         key.extend(checksum(0, end).to_be_bytes());
     }
-    RowMutation::new(key).set_at(FAMILY, "", epoch.0.cast_signed(), peer::encode(location))
+    key
 }
 
-/// Reads from `index` what [`ebla_model::Service::locate`] answers.
+/// The write that publishes a location.
+pub(crate) fn row(table: TableId, epoch: Epoch, location: &Location) -> RowMutation {
+    let row = RowMutation::new(key(table, &location.range)).delete_column(FAMILY, DAMAGE);
+    row.set_at(FAMILY, NODE, epoch.0.cast_signed(), peer::encode(location))
+}
+
+/// The write that makes requests for some rows fail with `cause`, until they are served again.
+pub(crate) fn damage_row(table: TableId, range: &KeyRange, cause: &str) -> RowMutation {
+    RowMutation::new(key(table, range)).set(FAMILY, DAMAGE, peer::encode(&(range, cause)))
+}
+
+/// Reads from `index` what [`ebla_model::Service::locate`] answers. The outer error is the
+/// index's own.
 pub(crate) async fn look_up(
     router: &Router,
     context: &Context,
     (index, table): (&TableName, TableId),
     key: Option<Bytes>,
-) -> Result<Vec<Location>> {
+) -> Result<Result<Vec<Location>>> {
     let prefix = Bytes::from(key_prefix(table, key.as_deref()));
     let is_cut = key.as_ref().is_some_and(|key| key.len() >= END_BYTES_MAX);
     let (mut locations, mut start) = (Vec::<Location>::new(), Some(prefix.clone()));
@@ -91,7 +104,14 @@ pub(crate) async fn look_up(
         while progress == Progress::More {
             progress = stream.fill(&mut page).await?;
             while let Some(row) = page.pop() {
-                locations.push(peer::decode(row.value(FAMILY, "").unwrap_or_default())?);
+                if let Some(damage) = row.value(FAMILY, DAMAGE) {
+                    let (range, cause): (KeyRange, String) = peer::decode(damage)?;
+                    if key.as_ref().map_or(range.end.is_none(), |key| range.contains(key)) {
+                        return Ok(Err(Error::new(ErrorKind::DataLoss, cause)));
+                    }
+                } else if let Some(location) = row.value(FAMILY, NODE) {
+                    locations.push(peer::decode(location)?);
+                }
                 // Ends that share the cut prefix are in no order, so all must be seen.
                 start = (is_cut && row.key().starts_with(&prefix)).then(|| successor(row.key()));
             }
@@ -100,5 +120,5 @@ pub(crate) async fn look_up(
     let ends_before = |end: &Bytes| key.as_ref().is_none_or(|key| end < key);
     locations.retain(|location| !location.range.end.as_ref().is_some_and(ends_before));
     locations.sort_by_key(|location| (location.range.end.is_none(), location.range.end.clone()));
-    Ok(locations)
+    Ok(Ok(locations))
 }

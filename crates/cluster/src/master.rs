@@ -129,8 +129,15 @@ impl Master {
 
     pub(crate) async fn delete_table(&self, name: TableName) -> Result<()> {
         let (Server { engine, catalog, .. }, turn) = (&*self.server, self.turn().await?);
-        let (id, layout) = catalog.describe(&name).await?;
-        layout.schema().check_unprotected(&format!("table {:?}", name.id()))?;
+        let id = turn.tables.id(&name)?;
+        match catalog.describe(&name).await {
+            Ok((_, layout)) => {
+                layout.schema().check_unprotected(&format!("table {:?}", name.id()))?
+            }
+            // Or else there would be no way to be rid of it.
+            Err(error) if error.kind() == ErrorKind::DataLoss => {}
+            Err(error) => return Err(error),
+        }
         let tables = turn.tables.clone();
         let commit =
             async { catalog.commit(&tables, &name, None).await.map(|()| tables.number + 1) };

@@ -20,7 +20,8 @@ pub(crate) enum Request {
 pub(crate) enum Order {
     /// The reply is a [`Report`], without tablets if they still have this digest.
     Report(Option<u64>),
-    /// Take these tablets, or what they have split into, if they are free. The reply is a report.
+    /// Take these tablets, or what they have split into, if they are free. The reply is a report,
+    /// and the rows that are [`Damaged`].
     Open(Vec<TabletKey>),
     /// The reply is a report.
     Release(Vec<TabletKey>),
@@ -53,6 +54,9 @@ pub(crate) enum Petition {
     Tablets(TableName),
     Drain(Address),
 }
+
+/// Rows of a table that cannot be served, and the message that says why.
+pub(crate) type Damaged = (TableId, KeyRange, String);
 
 /// A server's condition.
 #[derive(Serialize, Deserialize)]

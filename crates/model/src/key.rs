@@ -228,6 +228,20 @@ impl KeyRange {
         Ok(starts.zip(ends).map(|(start, end)| Self { start, end }).collect())
     }
 
+    /// The keys that none of `ranges` holds. Those must ascend without overlapping.
+    pub fn gaps<'a>(ranges: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let lowest = Bytes::new();
+        let (mut gaps, mut reached) = (Vec::new(), Some(&lowest));
+        for range in ranges {
+            if let Some(start) = reached.filter(|&start| *start < range.start) {
+                gaps.push(Self { start: start.clone(), end: Some(range.start.clone()) });
+            }
+            reached = range.end.as_ref();
+        }
+        gaps.extend(reached.map(|start| Self { start: start.clone(), end: None }));
+        gaps
+    }
+
     /// The union of `ranges`, as ranges that ascend, hold a key each and do not touch.
     pub fn union(mut ranges: Vec<Self>) -> Vec<Self> {
         ranges.retain(|range| !range.is_empty());

@@ -9,6 +9,8 @@
 
 mod ending;
 mod faults;
+#[cfg(test)]
+mod scenarios;
 mod workload;
 mod world;
 

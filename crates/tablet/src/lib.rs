@@ -33,6 +33,6 @@ pub use sstable::file::FileName;
 pub use tablet::restart::{Restarted, restart};
 pub use tablet::status::TabletStatus;
 pub use tablet::stored::{Stored, resolve, survey};
-pub use tablet::takeover::take_over;
+pub use tablet::takeover::{Unserved, take_over};
 pub use tablet::{Outcome, Tablet};
 pub use write::writer::Writer;

@@ -13,7 +13,7 @@ use futures_util::{FutureExt, StreamExt};
 
 use super::map::{Entry, Holder};
 use super::{Fleet, RETRY_PAUSE, TICK};
-use crate::peer::Order;
+use crate::peer::{Damaged, Order, Report};
 
 /// A server's loads are fetched this often, and less often for each tablet that it has.
 const LOAD_INTERVAL: Duration = Duration::from_secs(2);
@@ -84,11 +84,19 @@ impl Fleet {
 
     async fn open(&self, server: ServerId, entries: Vec<Entry>) {
         let tablets: BTreeSet<_> = entries.iter().map(|entry| entry.key).collect();
-        let outcome = self.order_and_hear(server, Order::Open(tablets.into_iter().collect())).await;
-        if let Err(error) = outcome {
-            tracing::warn!("server {server} has not opened its tablets: {error}");
-        }
-        self.update(|state| state.finish_open(&entries));
+        let order = Order::Open(tablets.into_iter().collect());
+        let outcome = self.order::<(Report, Vec<Damaged>)>(server, order).await;
+        self.follow_catalog();
+        self.update(|state| {
+            match outcome {
+                Ok((report, damaged)) => {
+                    state.hear(server, report);
+                    damaged.into_iter().for_each(|rows| state.note_damage(rows));
+                }
+                Err(error) => tracing::warn!("server {server} has not opened its tablets: {error}"),
+            }
+            state.finish_open(&entries);
+        });
     }
 
     /// Has the tablets of a new table served, and gives that a moment to happen.
@@ -140,7 +148,17 @@ impl Fleet {
             served.map(|entry| entry.key.id).collect()
         };
         let found = survey(store, &manifests, |tablet| known.contains(&tablet)).await;
-        self.update(|state| found.iter().flatten().for_each(|stored| state.note_stored(stored)));
+        let mut faults = found.iter().filter_map(|stored| stored.as_ref().err());
+        let damage =
+            faults.clone().all(|fault| fault.kind() == ErrorKind::DataLoss).then(|| faults.next());
+        self.update(|state| {
+            found.iter().flatten().for_each(|stored| state.note_stored(stored));
+            if let Some(cause) = damage.flatten() {
+                for gap in state.map.gaps(table) {
+                    state.note_damage((table, gap, cause.to_string()));
+                }
+            }
+        });
         self.suspicion.notify_one();
         // A table that another master has deleted would otherwise be surveyed for ever.
         self.server.catalog.current().await?;

@@ -67,7 +67,7 @@ impl TabletMap {
     }
 
     /// The entry that holds the first row of `place`, if any does.
-    pub(super) fn covering(&self, place: &Place) -> Option<&Entry> {
+    fn covering(&self, place: &Place) -> Option<&Entry> {
         let (_, entry) = self.entries.range(..=place).next_back()?;
         (entry.key.table == place.0 && entry.range.contains(&place.1)).then_some(entry)
     }
@@ -127,15 +127,15 @@ impl TabletMap {
         self.in_doubt.remove(&table);
     }
 
-    /// The tables that have rows with no entry.
+    /// The rows of a table that have no entry.
+    pub(super) fn gaps(&self, table: TableId) -> Vec<KeyRange> {
+        KeyRange::gaps(self.of_table(table).map(|entry| &entry.range))
+    }
+
+    /// The tables that have such rows.
     pub(super) fn incomplete_tables(&mut self) -> Vec<TableId> {
         let mut in_doubt = std::mem::take(&mut self.in_doubt);
-        in_doubt.retain(|&table| {
-            let starts =
-                self.of_table(table).map(|entry| Some(&entry.range.start[..])).chain([None]);
-            let ends = self.of_table(table).map(|entry| entry.range.end.as_deref());
-            starts.ne([Some(&[][..])].into_iter().chain(ends))
-        });
+        in_doubt.retain(|&table| !self.gaps(table).is_empty());
         self.in_doubt = in_doubt;
         self.in_doubt.iter().copied().collect()
     }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebla_model::{Context, Location, Result, RowMutation, TableName};
-use ebla_tablet::{Epoch, TabletKey};
 
+use super::map::{Entry, Place};
 use super::state::State;
 use super::{Fleet, RETRY_PAUSE};
 use crate::location::{self, METADATA, ROOT};
@@ -16,14 +16,23 @@ const BATCH_ROWS_MAX: usize = 1000;
 /// After this long, a write starts again with whatever is most urgent by then.
 const WRITE_PATIENCE: Duration = Duration::from_secs(2);
 
-/// The tablets of `table` that are served.
-fn located(state: &State, table: &TableName) -> Vec<(TabletKey, Epoch, Location)> {
-    let entries = state.tables.id(table).into_iter().flat_map(|id| state.map.of_table(id));
-    let located = entries.filter_map(|entry| {
-        let node = state.address_of(entry)?.clone();
-        Some((entry.key, entry.epoch, Location { range: entry.range.clone(), node }))
-    });
-    located.collect()
+/// The write that says where a tablet is served, if it is.
+fn location_row(state: &State, entry: &Entry) -> Option<RowMutation> {
+    let location = Location { range: entry.range.clone(), node: state.address_of(entry)?.clone() };
+    Some(location::row(entry.key.table, entry.epoch, &location))
+}
+
+/// What METADATA should say of a place in a user's table.
+fn metadata_row(state: &State, place: &Place) -> Option<RowMutation> {
+    location::check_users_own(state.tables.name(place.0)?).ok()?;
+    state.map.get(place).and_then(|entry| location_row(state, entry)).or_else(|| {
+        let (range, cause) = state.damaged.get(place)?;
+        Some(location::damage_row(place.0, range, cause))
+    })
+}
+
+fn entries<'a>(state: &'a State, table: &TableName) -> impl Iterator<Item = &'a Entry> + use<'a> {
+    state.tables.id(table).into_iter().flat_map(|id| state.map.of_table(id))
 }
 
 impl Fleet {
@@ -32,10 +41,13 @@ impl Fleet {
         let (roster, mut published) = (self.membership.roster(), BTreeMap::new());
         loop {
             let news = self.until(|state| {
-                let root = located(state, &ROOT).pop().map(|(_, _, location)| location.node);
+                let root = entries(state, &ROOT).find_map(|entry| state.address_of(entry)).cloned();
                 let root = root.filter(|node| roster.borrow().root.as_ref() != Some(node));
-                let mut metadata = located(state, &METADATA);
-                metadata.retain(|(key, epoch, _)| published.get(key) != Some(epoch));
+                let moved = entries(state, &METADATA)
+                    .filter(|it| published.get(&it.key) != Some(&it.epoch));
+                let metadata: Vec<_> = moved
+                    .filter_map(|it| Some(((it.key, it.epoch), location_row(state, it)?)))
+                    .collect();
                 (root.is_some() || !metadata.is_empty()).then_some((root, metadata))
             });
             let (root, metadata) = news.await;
@@ -48,9 +60,9 @@ impl Fleet {
                 // The roster shows it a moment later.
                 self.sleep(pause).await;
             }
-            let rows = metadata.iter().map(|(key, epoch, at)| location::row(key.table, *epoch, at));
-            if self.write(&ROOT, rows.collect()).await {
-                published.extend(metadata.into_iter().map(|(key, epoch, _)| (key, epoch)));
+            let (epochs, rows): (Vec<_>, _) = metadata.into_iter().unzip();
+            if self.write(&ROOT, rows).await {
+                published.extend(epochs);
             }
         }
     }
@@ -59,16 +71,14 @@ impl Fleet {
         loop {
             let batch = self.until(|state| {
                 let count = state.unpublished.len().min(BATCH_ROWS_MAX);
-                let mut batch: Vec<_> = state.unpublished.drain(..count).collect();
-                let is_users = |name| location::check_users_own(name).is_ok();
-                batch.retain(|(table, _, _)| state.tables.name(*table).is_some_and(is_users));
-                (count > 0).then_some(batch)
+                let places: Vec<_> = state.unpublished.drain(..count).collect();
+                let rows = places.iter().filter_map(|place| metadata_row(state, place)).collect();
+                (count > 0).then_some((places, rows))
             });
-            let batch = batch.await;
-            let rows = batch.iter().map(|(table, epoch, at)| location::row(*table, *epoch, at));
-            if !self.write(&METADATA, rows.collect()).await {
+            let (places, rows) = batch.await;
+            if !self.write(&METADATA, rows).await {
                 let unpublished = &mut self.state.lock().unpublished;
-                batch.into_iter().rev().for_each(|news| unpublished.push_front(news));
+                places.into_iter().rev().for_each(|place| unpublished.push_front(place));
             }
         }
     }

@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use ebla_coordinator::Member;
-use ebla_model::{Address, Load, Location};
-use ebla_tablet::{Epoch, FileName, ServerId, Stored, TableId, TabletKey};
+use ebla_model::{Address, KeyRange, Load};
+use ebla_tablet::{FileName, ServerId, Stored, TabletKey};
 use tokio::sync::watch;
 
 use super::map::{Entry, Holder, Place, TabletMap};
 use super::policy::{self, Move};
 use crate::catalog::Tables;
-use crate::peer::{Report, TabletReport};
+use crate::peer::{Damaged, Report, TabletReport};
 
 /// A member that has not been condemned.
 pub(super) struct Server {
@@ -40,8 +40,10 @@ pub(super) struct State {
     condemned: BTreeSet<ServerId>,
     /// The tablets that an order is under way for.
     pub(super) busy: BTreeSet<TabletKey>,
-    /// The locations that METADATA may lack, most urgent first.
-    pub(super) unpublished: VecDeque<(TableId, Epoch, Location)>,
+    /// Rows that cannot be served, and why.
+    pub(super) damaged: BTreeMap<Place, (KeyRange, String)>,
+    /// Where METADATA may be out of date, most urgent first.
+    pub(super) unpublished: VecDeque<Place>,
     /// Files that servers have let go.
     pub(super) suspects: BTreeSet<FileName>,
 }
@@ -125,19 +127,13 @@ impl State {
             let before = || self.map.get(&place).map_or(0, |old| old.load.requests_per_second);
             let load =
                 Load { bytes, requests_per_second: requests_per_second.unwrap_or_else(before) };
-            if self.map.learn(Entry {
-                key,
-                range: range.clone(),
-                epoch,
-                load,
-                holder: Holder::Serving(id),
-            }) {
-                let news = (key.table, epoch, Location { range, node: server.address.clone() });
-                // What a new master hears first has most likely been published before.
+            if self.map.learn(Entry { key, range, epoch, load, holder: Holder::Serving(id) }) {
+                self.damaged.remove(&place);
                 if is_first {
-                    self.unpublished.push_back(news)
+                    // What a new master hears first has most likely been published before.
+                    self.unpublished.push_back(place.clone());
                 } else {
-                    self.unpublished.push_front(news)
+                    self.unpublished.push_front(place.clone());
                 }
             }
             server.tablets.push((key, load));
@@ -156,6 +152,14 @@ impl State {
                 load: Load { bytes: stored.stored_bytes(), requests_per_second: 0 },
                 holder: Holder::Last(stored.owner()),
             });
+        }
+    }
+
+    pub(super) fn note_damage(&mut self, (table, range, cause): Damaged) {
+        let place = (table, range.start.clone());
+        let damage = (range, cause);
+        if self.damaged.insert(place.clone(), damage.clone()) != Some(damage) {
+            self.unpublished.push_front(place);
         }
     }
 

@@ -1,4 +1,4 @@
-//! What the master tells an operator.
+//! What the master tells of its cluster.
 
 use std::time::Duration;
 
@@ -24,6 +24,12 @@ impl Fleet {
             join_all(reports.collect::<Vec<_>>()).await
         };
         self.engine.runtime.within(PATIENCE, hear).await;
+    }
+
+    /// Whether some rows of a table are known to be past serving.
+    pub(crate) fn has_damage(&self, name: &TableName) -> bool {
+        let state = self.state.lock();
+        state.tables.id(name).is_ok_and(|table| state.damaged.keys().any(|place| place.0 == table))
     }
 
     pub(crate) async fn status(&self) -> Status {

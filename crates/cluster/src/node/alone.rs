@@ -1,8 +1,9 @@
 //! Brings up a node that has a folder to itself.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ebla_model::{Error, Result};
+use ebla_model::{Error, ErrorKind, Result};
 use ebla_store::{Directory, damaged};
 use ebla_tablet::servers::{self, Standing};
 use ebla_tablet::{DeadLog, FileName, Restarted, TableId, restart, sweep_retired_logs};
@@ -11,30 +12,57 @@ use crate::catalog::{Tables, birth};
 use crate::server::Server;
 use crate::sweep;
 
-/// Nothing is deleted until all has been read and found whole.
+/// A damaged tablet or schema fails its own rows. Nothing that it may need is deleted.
 pub(super) async fn recover(server: Arc<Server>) -> Result<()> {
     let (engine, tables) = (&server.engine, server.catalog.current().await?);
-    let layouts = server.layouts(tables.ids().collect()).await?;
-    let Restarted { tablets, logged_tables } = restart(engine, &layouts).await?;
-    for (id, tablets) in tablets {
-        if let Some(name) = tables.name(id) {
-            server.serve(id, name, &layouts[&id], tablets).await?;
+    let (mut layouts, mut damage) = (BTreeMap::new(), BTreeMap::new());
+    for (table, layout) in server.layouts(tables.ids().collect()).await {
+        match layout {
+            Ok(layout) => _ = layouts.insert(table, layout),
+            Err(error) if error.kind() == ErrorKind::DataLoss => _ = damage.insert(table, error),
+            Err(error) => return Err(error),
         }
+    }
+    let Restarted { mut tablets, damaged, unclaimed_records } = restart(engine, &layouts).await?;
+    for (&id, layout) in &layouts {
+        if let Some(name) = tables.name(id) {
+            server.serve(id, name, layout, tablets.remove(&id).unwrap_or_default()).await?;
+        }
+    }
+    damage.extend(damaged.into_iter().map(|rows| (rows.table, rows.cause)));
+    let is_whole = damage.is_empty();
+    for (table, cause) in damage {
+        server.note_damage(table, cause, unclaimed_records.get(&table).copied());
     }
 
     let objects = &engine.store.objects;
     let files = objects.numbered(Directory::SsTables, &[]).await?.into_iter().map(FileName::from);
-    let orphans: Vec<_> = files.filter(|file| !engine.holds_file(file)).collect();
-    let with_data = logged_tables.into_iter().chain(orphans.iter().map(|file| file.tablet.table));
+    let orphans: Vec<_> = files
+        .filter(|file| !engine.holds_file(file) && !server.is_damaged(file.tablet.table))
+        .collect();
+    let with_data =
+        unclaimed_records.into_keys().chain(orphans.iter().map(|file| file.tablet.table));
     let unborn = find_unborn(&server, &tables, with_data).await?;
 
     let mut litter = sweep::find(&engine.store, &tables).await?;
+    // An older version of a damaged document may help whoever repairs it.
+    litter.retain(|_| is_whole);
     litter.extend(orphans.into_iter().map(FileName::object));
     objects.delete(litter).await?;
     for table in unborn {
         sweep::table(&engine.store, table).await?;
     }
-    // The folder may be a copy of a cluster's store, whose tablets have now been taken over.
+    if is_whole {
+        // A server must start even on a full disk, or on a log that nobody needs and is damaged.
+        _ = retire_logs(&server, &tables).await.inspect_err(|error| tracing::warn!("{error}"));
+    }
+    Ok(())
+}
+
+/// The folder may be a copy of a cluster's store, whose tablets have now been taken over.
+async fn retire_logs(server: &Server, tables: &Tables) -> Result<()> {
+    let engine = &server.engine;
+
     for (dead, standing) in servers::list(&engine.store).await? {
         if standing != Standing::Retired {
             servers::condemn(&engine.store, dead).await?;

@@ -22,6 +22,7 @@ use crate::{Options, location};
 /// How long the store has to take a new server's first documents.
 const START_PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(200);
+const TABLES_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A node that the store has failed for this many leases makes way for those that it may not.
 const OUTAGE_LEASES_MAX: u32 = 2;
 
@@ -123,21 +124,24 @@ impl Life {
                 Fleet::new(self.server.clone(), router.clone(), self.membership.clone(), lease);
             let master = Master::new(self.server.clone(), Some(fleet.clone()));
             *self.master.lock() = Some(master.clone());
-            let rule = future::join(fleet.run(), self.take_office(master));
-            future::select(
-                pin!(roster.wait_for(|roster| !is_master(roster)).map(drop)),
-                pin!(rule),
-            )
+            let is_deposed = roster.wait_for(|roster| !is_master(roster)).map(drop);
+            future::select_all([
+                is_deposed.boxed(),
+                fleet.run().boxed(),
+                self.hold_office(&fleet, master).boxed(),
+            ])
             .await;
             *self.master.lock() = None;
         }
     }
 
-    /// Finishes what the last master left, which for the first is to create the tables of locations.
-    async fn take_office(&self, master: Arc<Master>) {
+    /// Finishes what the last master left, and creates the tables of locations. Returns if one of
+    /// those is deleted, so that a new term builds it again.
+    async fn hold_office(&self, fleet: &Fleet, master: Arc<Master>) {
+        let tables = [&*location::ROOT, &*location::METADATA];
         let prepare = |server: Arc<Server>, master: Arc<Master>| async move {
             master.take_office().await?;
-            for table in [&*location::ROOT, &*location::METADATA] {
+            for table in tables {
                 if server.catalog.known().id(table).is_err() {
                     master
                         .create_table(table.clone(), location::schema(), vec![KeyRange::ALL])
@@ -149,6 +153,19 @@ impl Life {
         while self.server.detached(|server| prepare(server, master.clone())).await.is_err() {
             self.server.engine.runtime.sleep(PAUSE).await;
         }
+        while tables.iter().all(|table| self.server.catalog.known().id(table).is_ok()) {
+            self.server.engine.runtime.sleep(TABLES_CHECK_INTERVAL).await;
+            if let Some(&damaged) = tables.iter().find(|table| fleet.has_damage(table)) {
+                tracing::warn!("{damaged} is damaged, and will be built again");
+                let master = master.clone();
+                _ = self
+                    .server
+                    .detached(|_| async move { master.delete_table(damaged.clone()).await })
+                    .await;
+            }
+        }
+        // The deletion is announced first.
+        _ = master.take_office().await;
     }
 
     /// Stops serving, and tells the others at once. `cause` follows "since".

@@ -213,11 +213,18 @@ impl Member {
         };
         let context = Context { deadline: context.deadline, ..Context::default() };
         match id {
-            // The first master is about to create it.
+            // The master is about to create it.
             Err(_) if *table == *METADATA => Ok(Vec::new()),
             id => {
                 let index = if *table == *METADATA { &*ROOT } else { &*METADATA };
-                location::look_up(&self.router, &context, (index, id?), key).await
+                match location::look_up(&self.router, &context, (index, id?), key).await {
+                    Err(damage) if damage.kind() == ErrorKind::DataLoss => {
+                        tracing::warn!("{damage}; {index} will be built again");
+                        _ = self.petition::<()>(&context, Petition::Delete(index.clone())).await;
+                        Ok(Vec::new())
+                    }
+                    outcome => outcome?,
+                }
             }
         }
     }

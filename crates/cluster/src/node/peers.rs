@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use super::member::Member;
 use super::{Node, Role};
 use crate::master::Master;
-use crate::peer::{self, Order, Petition, Request, TabletReport, Work, Worked};
+use crate::peer::{self, Damaged, Order, Petition, Request, TabletReport, Work, Worked};
 use crate::server::Server;
 
 impl Node {
@@ -106,24 +106,28 @@ impl Member {
         if to != server.engine.server {
             return Err(Error::new(ErrorKind::Unavailable, format!("server {to} is not here")));
         }
-        let report =
-            |known| peer::encode(&server.report(known, self.is_draining.load(Ordering::Relaxed)));
+        let report = |known| server.report(known, self.is_draining.load(Ordering::Relaxed));
         // The report says what came of an order that has partly failed.
-        let warn = |what, error| tracing::warn!("cannot {what} a tablet: {error}");
+        let warn = |what, error: &Error| tracing::warn!("cannot {what} a tablet: {error}");
         let reply = match order {
-            Order::Report(known) => report(known),
+            Order::Report(known) => peer::encode(&report(known)),
             Order::Open(tablets) => {
                 let opened = server.detached(|server| async move { server.open(tablets).await });
-                opened.await.unwrap_or_else(|error| warn("open", error));
-                report(None)
+                let mut unserved =
+                    opened.await.inspect_err(|it| warn("open", it)).unwrap_or_default();
+                unserved.first().inspect(|rows| warn("open", &rows.cause));
+                unserved.retain(|rows| rows.cause.kind() == ErrorKind::DataLoss);
+                let damaged =
+                    unserved.into_iter().map(|it| (it.table, it.range, it.cause.to_string()));
+                peer::encode(&(report(None), damaged.collect::<Vec<Damaged>>()))
             }
             Order::Release(tablets) => {
                 let tablets: BTreeSet<_> = tablets.into_iter().collect();
                 let released = server.detached(|server| async move {
                     server.release_where(|tablet| tablets.contains(&tablet)).await
                 });
-                released.await.unwrap_or_else(|error| warn("release", error));
-                report(None)
+                released.await.unwrap_or_else(|error| warn("release", &error));
+                peer::encode(&report(None))
             }
             Order::Refresh(table) => peer::encode(
                 &server.detached(|server| async move { server.refresh(table).await }).await?,
@@ -134,7 +138,7 @@ impl Member {
             }
             Order::Drain => {
                 self.is_draining.store(true, Ordering::Relaxed);
-                report(None)
+                peer::encode(&report(None))
             }
         };
         // A server that has stopped may have let go of a file whose commit is still on its way.

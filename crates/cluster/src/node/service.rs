@@ -54,7 +54,8 @@ impl Node {
     }
 
     fn cluster(&self) -> Result<&Arc<Member>> {
-        let alone = || Error::new(ErrorKind::FailedPrecondition, "this node is not in a cluster");
+        let alone =
+            || Error::new(ErrorKind::Unavailable, "this node is in no cluster; connect again");
         self.member().ok_or_else(alone)
     }
 }
@@ -93,10 +94,10 @@ impl Service for Node {
     ) -> Reply<'a, Vec<TableName>> {
         Box::pin(async {
             let server = self.server();
-            match self.member() {
-                Some(_) => Ok(server.catalog.current().await?.names_in(instance)),
-                None => server.table_names(instance),
+            if self.member().is_none() {
+                server.engine.check_running()?;
             }
+            Ok(server.catalog.current().await?.names_in(instance))
         })
     }
 
@@ -110,7 +111,8 @@ impl Service for Node {
     }
 
     fn delete_table<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, ()> {
-        Box::pin(self.change(context, table, Petition::Delete(table.clone())))
+        // Even one of Ebla's own, which the master then builds again.
+        Box::pin(self.petition(context, Petition::Delete(table.clone())))
     }
 
     fn drop_rows<'a>(

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use ebla_model::{Result, TableName};
 use ebla_tablet::{
-    DeadLog, Layout, ServerId, Stored, TableId, Tablet, TabletKey, resolve, take_over,
+    DeadLog, Layout, ServerId, Stored, TableId, Tablet, TabletKey, Unserved, resolve, take_over,
 };
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::future::{OptionFuture, join_all};
+use futures_util::{StreamExt, stream};
 
 use super::table::Table;
 use super::{Server, all_at_once};
@@ -36,19 +37,15 @@ impl Server {
     }
 
     /// Takes those of `tablets`, or of what they have split into, that no trusted server owns.
-    pub(crate) async fn open(&self, tablets: Vec<TabletKey>) -> Result<()> {
-        let store = &*self.engine.store;
-        let found = stream::iter(tablets).map(|tablet| resolve(store, tablet));
+    /// Returns the rows that it has tried to take, and could not.
+    pub(crate) async fn open(&self, tablets: Vec<TabletKey>) -> Result<Vec<Unserved>> {
+        let found = stream::iter(tablets).map(|tablet| resolve(&self.engine.store, tablet));
         let found: Vec<_> = found.buffered(REQUESTS_AT_ONCE).collect().await;
         let tables = self.catalog.current().await?;
 
         let (mut by_owner, mut transits) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        let mut outcome = Ok(());
-        for stored in found
-            .into_iter()
-            .filter_map(|it| it.map_err(|error| outcome = Err(error)).ok())
-            .flatten()
-        {
+        // The master reads for itself any manifest that cannot be read here.
+        for stored in found.into_iter().flatten().flatten() {
             let Some(transit) = self.begin_transit(stored.key()) else { continue };
             if !self.has_rows_of(&stored, &tables) {
                 transits.push(transit);
@@ -57,8 +54,10 @@ impl Server {
                 by_owner.entry(owner).or_default().push(stored);
             }
         }
-        let takeovers = by_owner.into_iter().map(|(owner, tablets)| self.take(owner, tablets));
-        all_at_once(takeovers, REQUESTS_AT_ONCE).await.and(outcome)
+        let takeovers: Vec<_> =
+            by_owner.into_iter().map(|(owner, it)| self.take(owner, it)).collect();
+        let outcomes = join_all(takeovers).await.into_iter();
+        Ok(outcomes.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// Must be right even once the server has stopped, or an open tablet would lose its records.
@@ -68,52 +67,55 @@ impl Server {
         table.is_some_and(|table| table.id == id && table.overlaps(tablet.range()))
     }
 
-    async fn take(&self, owner: Option<ServerId>, tablets: Vec<Stored>) -> Result<()> {
-        let mut log = None;
-        if let Some(owner) = owner {
-            let Some(sealed) = DeadLog::seal(&self.engine, owner).await? else { return Ok(()) };
-            log = Some(sealed);
-        }
-        let layouts =
-            self.layouts(tablets.iter().map(|tablet| tablet.key().table).collect()).await?;
-        let with_layout = |tablet: Stored| {
-            layouts.get(&tablet.key().table).cloned().map(|layout| (tablet, layout))
+    async fn take(&self, owner: Option<ServerId>, tablets: Vec<Stored>) -> Result<Vec<Unserved>> {
+        let log = match OptionFuture::from(owner.map(|it| DeadLog::seal(&self.engine, it))).await {
+            Some(Ok(None)) => return Ok(Vec::new()),
+            Some(Err(error)) => {
+                return Ok(tablets.iter().map(|it| it.unserved(error.clone())).collect());
+            }
+            Some(Ok(log)) => log,
+            None => None,
         };
-        let tablets = tablets.into_iter().filter_map(with_layout).collect();
-        let taken = take_over(&self.engine, log.as_ref(), tablets).await;
+        let layouts = self.layouts(tablets.iter().map(|tablet| tablet.key().table).collect()).await;
+        let (mut unserved, mut with_layouts) = (Vec::new(), Vec::new());
+        for tablet in tablets {
+            match layouts.get(&tablet.key().table).cloned() {
+                Some(Ok(layout)) => with_layouts.push((tablet, layout)),
+                Some(Err(error)) => unserved.push(tablet.unserved(error)),
+                None => {}
+            }
+        }
+        let mut by_table = BTreeMap::<_, Vec<_>>::new();
+        for outcome in take_over(&self.engine, log.as_ref(), with_layouts).await {
+            match outcome {
+                Ok(tablet) => by_table.entry(tablet.key().table).or_default().push(tablet),
+                Err(rows) => unserved.push(rows),
+            }
+        }
         // Even after a failure: a manifest may name this server, and the next attempt not wait.
-        if let Some(log) = &log {
-            log.outlive_lease().await;
-        }
+        OptionFuture::from(log.as_ref().map(DeadLog::outlive_lease)).await;
 
-        let (mut by_table, mut outcome) = (BTreeMap::<_, Vec<_>>::new(), Ok(()));
-        for tablet in
-            taken.into_iter().filter_map(|it| it.map_err(|error| outcome = Err(error)).ok())
-        {
-            by_table.entry(tablet.key().table).or_default().push(tablet);
-        }
         // A change that was announced before the commit did not reach these tablets.
         let _schemas = self.schemas.lock().await;
         let tables = self.drop_deleted_tables().await?;
-        let layouts = self.layouts(by_table.keys().copied().collect()).await?;
+        let layouts = self.layouts(by_table.keys().copied().collect()).await;
         for (id, tablets) in by_table {
-            if let (Some(name), Some(layout)) = (tables.name(id), layouts.get(&id)) {
-                self.serve(id, name, layout, tablets).await?;
+            if let (Some(name), Some(layout)) = (tables.name(id), layouts.get(&id).cloned()) {
+                self.serve(id, name, &layout?, tablets).await?;
             }
         }
-        outcome
+        Ok(unserved)
     }
 
     /// The current schemas of those `tables` that have not been deleted.
     pub(crate) async fn layouts(
         &self,
         tables: BTreeSet<TableId>,
-    ) -> Result<BTreeMap<TableId, Arc<Layout>>> {
-        let read = |table| async move {
-            self.catalog.layout(table).await.map(|layout| layout.map(|layout| (table, layout)))
-        };
+    ) -> BTreeMap<TableId, Result<Arc<Layout>>> {
+        let read =
+            |table| async move { Some((table, self.catalog.layout(table).await.transpose()?)) };
         let layouts = stream::iter(tables).map(read).buffered(REQUESTS_AT_ONCE);
-        Ok(layouts.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+        layouts.filter_map(std::future::ready).collect().await
     }
 
     /// Puts `tablets` in service, under `layout`, which no schema of theirs may be newer than.
@@ -139,10 +141,10 @@ impl Server {
         self.drop_deleted_tables().await?;
         let mut tables: Vec<_> = self.tables.read().values().cloned().collect();
         tables.retain(|open| table.is_none_or(|table| open.id == table));
-        let layouts = self.layouts(tables.iter().map(|table| table.id).collect()).await?;
+        let layouts = self.layouts(tables.iter().map(|table| table.id).collect()).await;
         for table in tables {
-            if let Some(layout) = layouts.get(&table.id) {
-                table.install(layout, Vec::new()).await?;
+            if let Some(layout) = layouts.get(&table.id).cloned() {
+                table.install(&layout?, Vec::new()).await?;
             }
         }
         Ok(())
@@ -150,6 +152,7 @@ impl Server {
 
     async fn drop_deleted_tables(&self) -> Result<Arc<Tables>> {
         let tables = self.catalog.current().await?;
+        self.damage.lock().retain(|&table, _| !tables.is_deleted(table));
         let is_deleted = |_: &TableName, table: &mut Arc<Table>| tables.is_deleted(table.id);
         let deleted: Vec<_> = self.tables.write().extract_if(.., is_deleted).collect();
         for (_, table) in deleted {

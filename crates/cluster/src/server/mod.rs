@@ -11,7 +11,7 @@ pub(crate) mod write;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ebla_model::{Error, ErrorKind, InstanceName, Result, TableName};
+use ebla_model::{Error, ErrorKind, Result, TableName};
 use ebla_tablet::{Engine, FileName, Layout, Lsn, TableId, Tablet, TabletKey};
 use futures_util::{StreamExt, stream};
 use parking_lot::{Mutex, RwLock};
@@ -33,12 +33,21 @@ pub(crate) struct Server {
     schemas: tokio::sync::Mutex<()>,
     /// The tablets that are on their way in or out.
     in_transit: Mutex<BTreeSet<TabletKey>>,
+    /// The tables of a folder that have rows which cannot be served.
+    damage: Mutex<BTreeMap<TableId, Damage>>,
     meters: Mutex<Meters>,
     /// Files that have been let go, and are not yet deleted or reported.
     released_files: Mutex<Vec<FileName>>,
     /// Shared by all work that changes files, so that closing can wait for it. Holds how closing
     /// went, once it has.
     activity: tokio::sync::RwLock<Option<Result<()>>>,
+}
+
+/// What the damaged part of a table may need is kept, so that restoring a file brings it back:
+/// all the table's files, and the log from its first record that no tablet has taken.
+struct Damage {
+    cause: Error,
+    first_record: Option<Lsn>,
 }
 
 /// The answer for rows that this server does not have. If it is the only one, nobody has.
@@ -60,6 +69,7 @@ impl Server {
             tables: RwLock::default(),
             schemas: Default::default(),
             in_transit: Mutex::default(),
+            damage: Mutex::default(),
             meters: Mutex::default(),
             released_files: Mutex::default(),
             activity: Default::default(),
@@ -69,18 +79,34 @@ impl Server {
     #[inline]
     fn table(&self, name: &TableName) -> Result<Arc<Table>> {
         self.engine.check_running()?;
-        self.tables.read().get(name).cloned().ok_or_else(|| not_here(&self.engine, name))
+        self.tables.read().get(name).cloned().ok_or_else(|| self.explain_absence(name))
+    }
+
+    #[cold]
+    fn explain_absence(&self, name: &TableName) -> Error {
+        let table = self.catalog.known().id(name).ok();
+        let cause =
+            table.and_then(|table| self.damage.lock().get(&table).map(|it| it.cause.clone()));
+        cause.unwrap_or_else(|| not_here(&self.engine, name))
+    }
+
+    /// Has the rows of a table that no tablet holds answer with `cause`.
+    pub(crate) fn note_damage(&self, table: TableId, cause: Error, first_record: Option<Lsn>) {
+        tracing::error!("{cause}; `ebla check` tells which rows that affects");
+        if let Some(open) = self.tables.read().values().find(|open| open.id == table) {
+            open.damage.get_or_init(|| cause.clone());
+        }
+        self.damage.lock().insert(table, Damage { cause, first_record });
+    }
+
+    pub(crate) fn is_damaged(&self, table: TableId) -> bool {
+        self.damage.lock().contains_key(&table)
     }
 
     /// The id of a table that is served here, and the schema in force.
     pub(crate) fn describe(&self, name: &TableName) -> Result<(TableId, Arc<Layout>)> {
         let table = self.table(name)?;
         Ok((table.id, table.layout()?))
-    }
-
-    pub(crate) fn table_names(&self, instance: &InstanceName) -> Result<Vec<TableName>> {
-        self.engine.check_running()?;
-        Ok(self.tables.read().keys().filter(|name| name.is_in(instance)).cloned().collect())
     }
 
     /// Every tablet, with its table.
@@ -117,15 +143,17 @@ impl Server {
     /// Lets the log forget what no tablet needs. `last` must have been read before `oldest_needed`
     /// was gathered, or a write in between would be forgotten too.
     fn release_log(&self, last: Lsn, oldest_needed: impl Iterator<Item = Lsn>) {
-        self.engine
-            .release_log_through(oldest_needed.map(|lsn| Lsn(lsn.0 - 1)).fold(last, Lsn::min));
+        let kept = self.damage.lock().values().filter_map(|damage| damage.first_record).min();
+        let unneeded = oldest_needed.chain(kept).map(|lsn| Lsn(lsn.0 - 1)).fold(last, Lsn::min);
+        self.engine.release_log_through(unneeded);
     }
 
     /// Deletes the files that nothing refers to any more. In a shared store only the master can
     /// know which those are, and the next report tells it where to look.
     async fn collect_files(&self) -> Result<()> {
         let store = &self.engine.store;
-        let released = self.engine.take_released_files();
+        let mut released = self.engine.take_released_files();
+        released.retain(|file| !self.is_damaged(file.tablet.table));
         self.released_files.lock().extend(released);
         if store.is_shared() || self.released_files.lock().is_empty() {
             return Ok(());
@@ -157,7 +185,7 @@ impl Server {
         all_at_once(flushes, FLUSHES_AT_ONCE).await?;
         // A deleted table's last records have no flush to wait for them.
         self.engine.confirm(last).await?;
-        self.engine.release_log_through(last);
+        self.release_log(last, std::iter::empty());
         self.engine.shrink_log().await?;
         self.collect_files().await
     }

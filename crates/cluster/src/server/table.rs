@@ -3,7 +3,7 @@
 //! A route is only a hint. A tablet that has been split, released or deleted says so, and the
 //! caller asks again; by then the route has changed.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use ebla_model::order::compare;
@@ -22,6 +22,8 @@ pub(super) struct Table {
     shape: tokio::sync::RwLock<()>,
     /// `None` once the table is deleted.
     routes: RwLock<Option<Routes>>,
+    /// Why a table in a folder has gaps.
+    pub(super) damage: OnceLock<Error>,
 }
 
 pub(super) struct Routes {
@@ -58,11 +60,18 @@ impl Table {
         layout: Arc<Layout>,
     ) -> Arc<Self> {
         let routes = RwLock::new(Some(Routes { layout, tablets: Vec::new() }));
-        Arc::new(Self { engine, id, name, shape: tokio::sync::RwLock::new(()), routes })
+        Arc::new(Self {
+            engine,
+            id,
+            name,
+            shape: tokio::sync::RwLock::new(()),
+            routes,
+            damage: OnceLock::new(),
+        })
     }
 
     pub(super) fn not_here(&self) -> Error {
-        super::not_here(&self.engine, &self.name)
+        self.damage.get().cloned().unwrap_or_else(|| super::not_here(&self.engine, &self.name))
     }
 
     /// The routes, under a lock that must be let go before any tablet is called.

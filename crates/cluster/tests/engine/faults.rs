@@ -1,9 +1,14 @@
 //! Damage is reported, never served, and a failing disk loses nothing that was acknowledged.
 
-use ebla_model::{ErrorKind, GcRule, Query, RowMutation, Service};
+use ebla_model::{ErrorKind, GcRule, Query, Result, Row, RowMutation, Service};
 use ebla_store::{ALIGNMENT, Access, Directory, Disk};
 
 use crate::harness::{Db, key, schema};
+
+async fn start_and_read(db: &mut Db) -> Result<Vec<Row>> {
+    db.start().await?;
+    db.try_read(Query::all()).await
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_flipped_bit_in_any_file_gives_the_right_answer_or_data_loss() {
@@ -11,17 +16,15 @@ async fn a_flipped_bit_in_any_file_gives_the_right_answer_or_data_loss() {
     db.apply_all(0..3, |row| row.set("f", "q", "v".repeat(100)).set("g", "q", "w")).await;
     let expected = db.read(Query::all()).await;
     db.restart().await;
-    for directory in [Directory::Schemas, Directory::Manifests, Directory::SsTables] {
+    for directory in
+        [Directory::Catalog, Directory::Schemas, Directory::Manifests, Directory::SsTables]
+    {
         let [name] = &db.files(directory)[..] else { panic!("{:?}", db.files(directory)) };
         let (size, mut reported) = (db.bytes_in(directory), 0);
         for offset in 0..size {
             db.cut_power();
             db.damage(name, offset);
-            let read = match db.start().await {
-                Ok(()) => db.try_read(Query::all()).await,
-                Err(error) => Err(error),
-            };
-            match read {
+            match start_and_read(&mut db).await {
                 Ok(rows) => assert_eq!(rows, expected),
                 Err(error) if error.message().contains(name) => reported += 1,
                 Err(error) => panic!("{name} is not named in {error:?}"),
@@ -50,16 +53,55 @@ async fn damage_in_the_log_is_told_from_a_torn_tail() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_missing_manifest_or_schema_stops_the_start_and_deletes_nothing() {
-    for directory in [Directory::Manifests, Directory::Schemas] {
+async fn a_missing_document_is_reported_and_nothing_is_deleted() {
+    for directory in [Directory::Manifests, Directory::Schemas, Directory::Catalog] {
         let mut db = Db::new(GcRule::KeepAll).await;
         db.load("f", 0..10).await;
         db.restart().await;
         db.cut_power();
         db.files(directory).iter().for_each(|name| db.disk.remove(name).unwrap());
-        assert_eq!(db.start().await.unwrap_err().kind(), ErrorKind::DataLoss);
+        assert_eq!(start_and_read(&mut db).await.unwrap_err().kind(), ErrorKind::DataLoss);
         assert_eq!(db.files(Directory::SsTables).len(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_tablet_fails_alone_and_is_whole_again_with_its_manifest() {
+    let mut db = Db::new(GcRule::KeepAll).await;
+    db.load("f", 0..10).await;
+    db.node.split(&db.context, &db.table, key(5).into()).await.unwrap();
+
+    db.load("g", 0..10).await;
+    let expected = db.read(Query::all()).await;
+    db.cut_power();
+    let manifests = Directory::Manifests.parse::<3>(&db.files(Directory::Manifests));
+    let parent = manifests.iter().find(|name| name[2] == u64::MAX).unwrap()[1];
+    let half =
+        &Directory::Manifests.object(manifests.iter().rfind(|name| name[1] != parent).unwrap());
+    db.damage(half, 50);
+    db.start().await.unwrap();
+
+    let mut lost = Vec::new();
+    for row in [0, 9] {
+        if let Err(error) = db.try_read(Query::keys([key(row)])).await {
+            assert!(error.kind() == ErrorKind::DataLoss && error.message().contains(half));
+            let write = db.try_apply(RowMutation::new(key(row)).delete_row()).await;
+            assert_eq!(write, Err(error));
+            lost.push(row);
+        }
+    }
+    assert_eq!(lost.len(), 1);
+    // The other half gives up the file that they share, and its part of the log.
+    let other = if lost == [0] { 5..10 } else { 0..5 };
+    db.node.drop_rows(&db.context, &db.table, key(other.start).into()).await.unwrap();
+    db.apply_all(other.clone(), RowMutation::delete_row).await;
+    db.wait(2 * 86_400).await;
+    db.node.close().await.unwrap();
+
+    db.damage(half, 50);
+    db.crash().await;
+    let kept = expected.into_iter().zip(0..).filter(|(_, row)| !other.contains(row));
+    assert_eq!(db.read(Query::all()).await, kept.map(|(row, _)| row).collect::<Vec<_>>());
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,8 +193,8 @@ async fn a_half_whose_manifest_is_lost_does_not_pass_for_a_fresh_one() {
         db.restart().await;
         db.node.close().await.unwrap();
         db.disk.remove(&db.files(Directory::Manifests)[lost]).unwrap();
-        match db.start().await {
-            Ok(()) => assert_eq!(db.cells().await.len(), 10),
+        match start_and_read(&mut db).await {
+            Ok(rows) => assert_eq!(rows.len(), 10),
             Err(error) => assert_eq!(error.kind(), ErrorKind::DataLoss),
         }
     }

@@ -55,17 +55,10 @@ impl Client {
         let world = &self.world;
         let listening: Vec<_> =
             world.hosts.iter().filter(|host| host.listener().is_some()).collect();
-        let Some(host) = world.random(|random| random.choice(listening)) else {
-            world.sleep(Duration::from_millis(100)).await;
-            return Some(
-                Link { world: world.clone(), party: Party::Clients }
-                    .peer(&world.hosts[0].address)
-                    .ok()?,
-            );
-        };
+        let host = world.random(|random| random.choice(listening)).unwrap_or(&world.hosts[0]);
         let network = Arc::new(Link { world: world.clone(), party: Party::Clients });
         let seed = network.peer(&host.address).ok()?;
-        if world.chance(0.5) {
+        if host.listener().is_none() || world.chance(0.5) {
             return Some(seed);
         }
         ebla_routing::connect(world.outside.clone(), network, seed).await.ok()
@@ -87,7 +80,7 @@ impl Client {
 }
 
 /// The rows that a read gives before it ends or fails.
-pub(super) async fn read(
+pub(crate) async fn read(
     service: &dyn Service,
     context: &Context,
     table: &TableName,

@@ -13,7 +13,7 @@ use futures_util::future::{join_all, join3};
 use parking_lot::Mutex;
 
 use crate::world::World;
-pub(crate) use client::Client;
+pub(crate) use client::{Client, read};
 use ledger::{Ledger, ROWS, WRITERS};
 
 pub(crate) struct Workload {

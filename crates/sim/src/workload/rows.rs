@@ -5,7 +5,7 @@ use std::time::Duration;
 use ebla_model::{ByteRange, ConditionalMutation, Filter, ModifyRule, Query, Row, RowMutation};
 
 use super::Workload;
-use super::client::{self, Client, Fate};
+use super::client::{Client, Fate};
 use super::ledger::{ROWS, encode_list, key, list_of, row_of};
 
 impl Workload {
@@ -168,7 +168,7 @@ impl Workload {
     async fn read(&self, client: &mut Client, rows: Vec<usize>, query: Query) -> Fate {
         let (service, context) = client.next_call().await;
         let before = self.ledger.lock().known;
-        let (found, outcome) = client::read(&*service, &context, &self.table, query).await;
+        let (found, outcome) = super::read(&*service, &context, &self.table, query).await;
         let (mut due, mut ledger) = (rows.into_iter(), self.ledger.lock());
         for found in found {
             let row = row_of(found.key());

@@ -15,9 +15,11 @@ use super::{Deployment, LEASE, Link, Party, Process, World};
 pub(crate) struct Host {
     pub(crate) index: usize,
     pub(crate) address: Address,
-    /// The node is there while its port is open.
-    running: Mutex<Option<(Arc<Process>, Option<Arc<Node>>)>>,
+    running: Mutex<Option<Running>>,
 }
+
+/// The node is there while its port is open.
+type Running = (Arc<Process>, Option<Arc<Node>>);
 
 impl Host {
     pub(super) fn new(index: usize) -> Self {

@@ -3,14 +3,14 @@
 //!
 //! The folder may be a copy of a bucket. Tablets of other servers are then taken over.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ebla_model::Result;
+use ebla_model::{ErrorKind, KeyRange, Result};
 use ebla_store::{Directory, damaged};
 
 use super::stored::{Stored, survey};
-use super::takeover::{Replayer, take_over};
+use super::takeover::{Replayer, Unserved, take_over};
 use super::{Role, Tablet};
 use crate::engine::Engine;
 use crate::ids::{Lsn, ServerId, TableId};
@@ -21,11 +21,14 @@ use crate::log::folder::replay::Replay;
 use crate::log::shared::servers;
 
 /// What a folder holds.
+#[derive(Default)]
 pub struct Restarted {
-    /// Each table's tablets, in order of key.
+    /// Each table's tablets.
     pub tablets: BTreeMap<TableId, Vec<Arc<Tablet>>>,
-    /// Every table that the folder's log has a record of.
-    pub logged_tables: BTreeSet<TableId>,
+    /// The rows that damage keeps from being served.
+    pub damaged: Vec<Unserved>,
+    /// For each table, the first record of the folder's log that no tablet has taken.
+    pub unclaimed_records: BTreeMap<TableId, Lsn>,
 }
 
 /// Opens the tablets of `tables`, and the log for writing.
@@ -34,63 +37,87 @@ pub async fn restart(
     tables: &BTreeMap<TableId, Arc<Layout>>,
 ) -> Result<Restarted> {
     let Medium::Folder(log) = &engine.log.medium else { unreachable!("only a folder restarts") };
-    let mut manifests = engine.store.objects.numbered(Directory::Manifests, &[]).await?;
-    manifests.retain(|&[table, _, _]| tables.contains_key(&TableId(table)));
-    let found = survey(&engine.store, &manifests, |_| false).await;
-    let mut found = found.into_iter().collect::<Result<Vec<_>>>()?;
-    sort_and_check_cover(tables, &mut found)?;
-
+    let mut restarted = Restarted::default();
     let (mut own, mut flushed) = (Replayer::new(engine), Lsn::default());
     let mut others = BTreeMap::<_, Vec<_>>::new();
-    for stored in found {
-        let layout = &tables[&stored.key().table];
-        if stored.owner() == Some(ServerId::FOLDER) {
-            flushed = flushed.max(stored.state.checkpoint.redo);
-            own.add(stored, layout, Role::Serving)?;
-        } else {
-            others.entry(stored.owner()).or_default().push((stored, layout.clone()));
+    let manifests = engine.store.objects.numbered::<3>(Directory::Manifests, &[]).await?;
+    for (&table, layout) in tables {
+        let of_table = &manifests[manifests.partition_point(|name| name[0] < table.0)..];
+        let of_table = &of_table[..of_table.partition_point(|name| name[0] == table.0)];
+        let found = survey(&engine.store, of_table, |_| false).await;
+        for stored in check_cover(table, found, &mut restarted.damaged)? {
+            if stored.owner() == Some(ServerId::FOLDER) {
+                flushed = flushed.max(stored.state.checkpoint.redo);
+                restarted.damaged.extend(own.add(stored, layout, Role::Serving).err());
+            } else {
+                others.entry(stored.owner()).or_default().push((stored, layout.clone()));
+            }
         }
     }
-    let (mut replay, mut logged_tables) = (Replay::begin(log.clone()).await?, BTreeSet::new());
+
+    let mut replay = Replay::begin(log.clone()).await?;
     while let Some(records) = replay.next().await? {
-        logged_tables.extend(records.iter().map(|(_, record)| record.tablet.table));
+        for (lsn, record) in records.iter().filter(|(_, it)| !own.tablets.contains_key(&it.tablet))
+        {
+            restarted.unclaimed_records.entry(record.tablet.table).or_insert(*lsn);
+        }
         own.visit(records).await?;
     }
     replay.finish(flushed)?;
+    own.tablets.values().for_each(|tablet| tablet.end_replay());
 
-    let mut opened: Vec<_> = own.tablets.into_values().collect();
-    opened.iter().for_each(|tablet| tablet.end_replay());
+    let mut opened: Vec<_> = own.tablets.into_values().map(Ok).collect();
     for (owner, tablets) in others {
-        let mut log = None;
-        if let Some(server) = owner {
-            servers::condemn(&engine.store, server).await?;
-            log = DeadLog::seal(engine, server).await?;
-        }
-        for taken in take_over(engine, log.as_ref(), tablets).await {
-            opened.push(taken?);
+        opened.extend(take_from(engine, owner, tablets).await);
+    }
+    for outcome in opened {
+        match outcome {
+            Ok(tablet) => restarted.tablets.entry(tablet.key.table).or_default().push(tablet),
+            Err(rows) if rows.cause.kind() == ErrorKind::DataLoss => restarted.damaged.push(rows),
+            Err(rows) => return Err(rows.cause),
         }
     }
-    opened.sort_unstable_by(|a, b| a.range.start.cmp(&b.range.start));
-    let mut tablets = BTreeMap::<_, Vec<_>>::new();
-    opened.into_iter().for_each(|tablet| tablets.entry(tablet.key.table).or_default().push(tablet));
-    Ok(Restarted { tablets, logged_tables })
+    Ok(restarted)
 }
 
-/// A table's tablets must hold every key, once.
-fn sort_and_check_cover<T>(tables: &BTreeMap<TableId, T>, found: &mut [Stored]) -> Result<()> {
-    found.sort_unstable_by(|a, b| {
-        (a.key().table, &a.range().start).cmp(&(b.key().table, &b.range().start))
-    });
-    let mut rest = &*found;
-    for &table in tables.keys() {
-        let tablets;
-        (tablets, rest) = rest.split_at(rest.partition_point(|tablet| tablet.key().table == table));
-        let starts = tablets.iter().map(|tablet| Some(&tablet.range().start[..])).chain([None]);
-        let ends = tablets.iter().map(|tablet| tablet.range().end.as_deref());
-        if starts.ne([Some(&[][..])].into_iter().chain(ends)) {
-            let cause = "a manifest of one of its tablets is missing";
-            return Err(damaged(&format!("table {:016x}", table.0), cause));
+async fn take_from(
+    engine: &Arc<Engine>,
+    owner: Option<ServerId>,
+    tablets: Vec<(Stored, Arc<Layout>)>,
+) -> Vec<Result<Arc<Tablet>, Unserved>> {
+    let seal = async {
+        let Some(server) = owner else { return Ok(None) };
+        servers::condemn(&engine.store, server).await?;
+        DeadLog::seal(engine, server).await
+    };
+    match seal.await {
+        Ok(log) => take_over(engine, log.as_ref(), tablets).await,
+        Err(error) => {
+            tablets.iter().map(|(tablet, _)| Err(tablet.unserved(error.clone()))).collect()
         }
     }
-    Ok(())
+}
+
+/// A table's tablets must hold every key, once. Returns those that can be trusted.
+fn check_cover(
+    table: TableId,
+    found: Vec<Result<Stored>>,
+    damage: &mut Vec<Unserved>,
+) -> Result<Vec<Stored>> {
+    let mut cause = damaged(&format!("table {:016x}", table.0), "one of its manifests is missing");
+    let mut tablets = Vec::new();
+    for stored in found {
+        match stored {
+            Ok(stored) => tablets.push(stored),
+            Err(error) if error.kind() == ErrorKind::DataLoss => cause = error,
+            Err(error) => return Err(error),
+        }
+    }
+    tablets.sort_unstable_by(|a, b| a.range().start.cmp(&b.range().start));
+    if tablets.windows(2).any(|pair| pair[0].range().overlaps(pair[1].range())) {
+        tablets.clear();
+    }
+    let gaps = KeyRange::gaps(tablets.iter().map(Stored::range));
+    damage.extend(gaps.into_iter().map(|range| Unserved { table, range, cause: cause.clone() }));
+    Ok(tablets)
 }

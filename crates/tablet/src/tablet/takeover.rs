@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use ebla_model::{Error, ErrorKind, Result};
+use ebla_model::{Error, ErrorKind, KeyRange, Result};
 use ebla_store::{Commit, damaged};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -15,13 +15,30 @@ use super::manifest::{Manifest, TabletState};
 use super::stored::Stored;
 use super::{Role, Tablet};
 use crate::engine::Engine;
-use crate::ids::{Epoch, Lsn, TabletKey};
+use crate::ids::{Epoch, Lsn, TableId, TabletKey};
 use crate::layout::Layout;
 use crate::log::dead::{DeadLog, Visitor};
 use crate::log::record::Record;
 
 /// Each mostly waits for the store.
 const TAKEOVERS_AT_ONCE: usize = 48;
+
+/// Rows that could not be put in service.
+pub struct Unserved {
+    /// Their table.
+    pub table: TableId,
+    /// The rows.
+    pub range: KeyRange,
+    /// Why not.
+    pub cause: Error,
+}
+
+impl Stored {
+    /// Says why the tablet is not served.
+    pub fn unserved(&self, cause: Error) -> Unserved {
+        Unserved { table: self.key().table, range: self.range().clone(), cause }
+    }
+}
 
 /// Tablets that are being brought up to date from a log.
 pub(super) struct Replayer {
@@ -34,9 +51,14 @@ impl Replayer {
         Self { engine: engine.clone(), tablets: BTreeMap::new() }
     }
 
-    pub(super) fn add(&mut self, stored: Stored, layout: &Arc<Layout>, role: Role) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        stored: Stored,
+        layout: &Arc<Layout>,
+        role: Role,
+    ) -> Result<(), Unserved> {
         if stored.state.checkpoint.stamp.schema > layout.version() {
-            return Err(schema_is_missing(stored.key()));
+            return Err(stored.unserved(schema_is_missing(stored.key())));
         }
         self.tablets.insert(stored.key(), Tablet::new(&self.engine, layout, stored, role));
         Ok(())
@@ -73,7 +95,7 @@ pub async fn take_over(
     engine: &Arc<Engine>,
     log: Option<&DeadLog<'_>>,
     tablets: Vec<(Stored, Arc<Layout>)>,
-) -> Vec<Result<Arc<Tablet>>> {
+) -> Vec<Result<Arc<Tablet>, Unserved>> {
     let mut replayer = Replayer::new(engine);
     let mut outcomes = Vec::new();
     for (mut stored, layout) in tablets {
@@ -88,13 +110,16 @@ pub async fn take_over(
     let finish = |tablet: Arc<Tablet>| {
         let replayed = replayed.clone();
         async move {
-            let outcome = async {
-                replayed?;
-                tablet.finish_takeover().await
-            }
-            .await;
+            let outcome = match replayed {
+                Ok(()) => tablet.finish_takeover().await,
+                Err(error) => Err(error),
+            };
             tablet.retire(&mut tablet.state.lock());
-            outcome
+            outcome.map_err(|cause| Unserved {
+                table: tablet.key.table,
+                range: tablet.range.clone(),
+                cause,
+            })
         }
     };
     let finishes: Vec<_> = replayer.tablets.into_values().map(finish).collect();

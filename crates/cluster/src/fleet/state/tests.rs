@@ -1,8 +1,7 @@
 //! The master's real state and policy, on servers that exist only as lists of tablets.
 
 use bytes::Bytes;
-use ebla_model::KeyRange;
-use ebla_tablet::TabletId;
+use ebla_tablet::{Epoch, TableId, TabletId};
 
 use super::*;
 
