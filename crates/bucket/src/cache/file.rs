@@ -7,6 +7,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ebla_store::{ALIGNMENT, Access, AlignedBuffer, Disk, File, checksum};
 
 use super::index::Place;
@@ -48,15 +49,18 @@ impl CacheFile {
         self.slot_sectors as usize * DATA_BYTES
     }
 
-    pub(super) fn write(&self, place: Place, page: &[u8]) -> io::Result<()> {
-        let mut stored =
-            AlignedBuffer::with_capacity(page.len().div_ceil(DATA_BYTES) * SECTOR_BYTES);
-        for (sector, data) in page.chunks(DATA_BYTES).enumerate() {
-            _ = stored.fill(&sum(place, sector, data));
-            _ = stored.fill(data);
+    /// Writes pages whose slots follow each other, in one call. Only the last may be short.
+    pub(super) fn write(&self, pages: &[(Place, Bytes)]) -> io::Result<()> {
+        let sectors: usize = pages.iter().map(|(_, page)| page.len().div_ceil(DATA_BYTES)).sum();
+        let mut stored = AlignedBuffer::with_capacity(sectors * SECTOR_BYTES);
+        for (place, page) in pages {
+            for (sector, data) in page.chunks(DATA_BYTES).enumerate() {
+                _ = stored.fill(&sum(*place, sector, data));
+                _ = stored.fill(data);
+            }
         }
         stored.pad_to(0);
-        self.direct.write_at(&stored, self.offset(place, 0))
+        self.direct.write_at(&stored, self.offset(pages[0].0, 0))
     }
 
     /// Appends a span of a page to `out`, and says whether all of it was intact.

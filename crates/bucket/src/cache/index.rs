@@ -3,7 +3,7 @@
 //! Invariant: only cold pages are evicted. A random read makes a page hot, and nothing but another
 //! page's turning hot cools it, so no scan, compaction or upload displaces what point reads use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ebla_store::{Access, checksum};
 
@@ -45,7 +45,8 @@ pub(super) struct Index {
     slots_max: usize,
     slots: Vec<Slot>,
     pages: BTreeMap<PageId, u32>,
-    free: Vec<u32>,
+    /// Taken lowest first, so that pages which are written together lie together.
+    free: BTreeSet<u32>,
     /// The slots that are not cold: at most three quarters.
     hot: usize,
     evicting_hand: usize,
@@ -84,7 +85,7 @@ impl Index {
             self.evict();
         }
         self.last_stamp += 1;
-        let slot = self.free.pop().unwrap_or(self.slots.len() as u32);
+        let slot = self.free.pop_first().unwrap_or(self.slots.len() as u32);
         let place = Place { slot, bytes, stamp: self.last_stamp };
         let claimed = Slot { page, place, heat: Heat::Cold, is_written: false };
         match self.slots.get_mut(slot as usize) {
@@ -123,7 +124,7 @@ impl Index {
     fn release(&mut self, slot: usize) {
         self.set_heat(slot, Heat::Cold);
         self.pages.remove(&self.slots[slot].page);
-        self.free.push(slot as u32);
+        self.free.insert(slot as u32);
     }
 
     fn evict(&mut self) {

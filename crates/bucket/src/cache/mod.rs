@@ -110,7 +110,7 @@ impl Cache {
         }
         let page_bytes = self.file.page_bytes() as u64;
         let pages = rest.start / page_bytes..rest.end.div_ceil(page_bytes);
-        let Some(mut room) = self.room_for(object, &pages) else {
+        let Some(room) = self.room_for(object, &pages) else {
             out.extend_from_slice(&client.read_span(name, rest, span.end).await?);
             return Ok(out.into());
         };
@@ -118,10 +118,7 @@ impl Cache {
         let fetched = client.read_span(name, whole.clone(), span.end).await?;
         let wanted = (rest.start - whole.start) as usize..(rest.end - whole.start) as usize;
         out.extend_from_slice(&fetched[wanted]);
-        for (number, page) in pages.zip(fetched.chunks(page_bytes as usize)) {
-            let Some(room) = room.split(1) else { break };
-            self.store(PageId { object, number }, fetched.slice_ref(page), access, room);
-        }
+        self.store(PageId { object, number: pages.start }, &fetched, access, room);
         Ok(out.into())
     }
 
@@ -177,33 +174,36 @@ impl Cache {
         self.index.lock().find(page, access).filter(|place| part.end <= place.bytes as usize)
     }
 
-    /// Writes a page in the background, and then gives back its `room`.
+    /// Writes the pages from `first` on in the background, and then gives back their `room`.
     fn store(
         self: &Arc<Self>,
-        id: PageId,
-        page: Bytes,
+        first: PageId,
+        bytes: &Bytes,
         access: Access,
         room: OwnedSemaphorePermit,
     ) {
-        if page.is_empty() {
-            return;
-        }
-        let Some(place) = self.index.lock().claim(id, page.len() as u32, access) else { return };
-        let cache = self.clone();
+        let claim = |(number, page): (u64, &[u8])| {
+            let place =
+                self.index.lock().claim(PageId { number, ..first }, page.len() as u32, access);
+            Some((place?, bytes.slice_ref(page)))
+        };
+        let pages = (first.number..).zip(bytes.chunks(self.file.page_bytes()));
+        let (cache, claimed) = (self.clone(), pages.filter_map(claim).collect::<Vec<_>>());
         threads::handle().spawn_blocking(move || {
-            match cache.file.write(place, &page) {
-                Ok(()) => cache.index.lock().mark_written(place),
-                Err(cause) => {
-                    cache.index.lock().discard(place);
-                    cache.warned.call_once(|| {
-                        tracing::warn!(
-                            "cannot write the disk cache, so reads may be slow: {cause}"
-                        );
-                    });
-                }
-            }
+            claimed.chunk_by(|a, b| a.0.slot + 1 == b.0.slot).for_each(|run| cache.write(run));
             drop(room);
         });
+    }
+
+    fn write(&self, run: &[(Place, Bytes)]) {
+        let outcome = self.file.write(run);
+        let settle = if outcome.is_ok() { Index::mark_written } else { Index::discard };
+        run.iter().for_each(|(place, _)| settle(&mut self.index.lock(), *place));
+        if let Err(cause) = outcome {
+            self.warned.call_once(|| {
+                tracing::warn!("cannot write the disk cache, so reads may be slow: {cause}");
+            });
+        }
     }
 }
 

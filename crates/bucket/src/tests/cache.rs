@@ -30,7 +30,7 @@ async fn what_was_uploaded_or_read_is_served_without_the_store() {
 async fn an_abandoned_upload_leaves_nothing_to_read() {
     let (bucket, cache) = Memory::default().cached_bucket(8 * MIB);
     let mut abandoned = bucket.upload(FILE, 1 << 20).await.unwrap();
-    abandoned.write(&noise(1, 1 << 20)).await.unwrap();
+    abandoned.write(&noise(1, 3 << 20)).await.unwrap();
     drop(abandoned);
     cache.settled().await;
     assert!(bucket.read_span(FILE, 0..100, Random).await.is_err());
