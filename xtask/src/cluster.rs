@@ -30,6 +30,8 @@ pub(crate) fn test(args: &[OsString]) -> Result<()> {
             .envs(python.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .env("TESTBED_PYTHON", python.get_program())
             .env("INTEROP_EMULATOR", tools.emulator()?)
+            // The tests mostly wait, but each runs five servers.
+            .env("RUST_TEST_THREADS", "3")
             // The whole workspace, so that what `cargo test` built serves again.
             .args(["test", "--workspace", "--test", name, "--"]);
         Ok(command)

@@ -3,6 +3,7 @@
 //! A chore installs what it lacks under the target folder, or fails. It never skips a check.
 
 mod cluster;
+mod fuzz;
 mod tools;
 
 use std::ffi::OsString;
@@ -22,6 +23,7 @@ Usage: cargo xtask <chore>
   cluster                Run etcd, MinIO and three nodes on loopback, until Ctrl-C
   cluster-test [FILTER]  Test real clusters: kills, pauses, outages, and the API through a node
   failover MINUTES       Write heavily to a release build for that long, then time a failover
+  fuzz [SECONDS] [NAME]  Fuzz each decoder, or one, for that long (30 s), guided by coverage
   lint                   Check the Python code with ruff and mypy
   bench [ARGS]           Measure Ebla beside its peers";
 
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         (Some("cluster"), []) => cluster::serve(),
         (Some("cluster-test"), _) => cluster::test(args),
         (Some("failover"), [minutes]) => cluster::failover(minutes),
+        (Some("fuzz"), [] | [_] | [_, _]) => fuzz::all(args),
         (Some("lint"), []) => lint(),
         (Some("bench"), _) => bench(args),
         (Some("help" | "--help" | "-h"), []) => {

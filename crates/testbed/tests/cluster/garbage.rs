@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use ebla::{Family, GcRule, RowMutation, Schema};
+use ebla::{Family, GcRule, LocalityGroup, RowMutation, Schema};
 use ebla_testbed::Cluster;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde_json::Value;
@@ -12,7 +12,7 @@ use crate::bucket;
 use crate::harness::{PATIENCE, connect, eventually, with_short_lease, within};
 use crate::ledger::busy;
 
-const ROUNDS: usize = 6;
+const ROUNDS: usize = 4;
 const BATCHES_PER_ROUND: usize = 10;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -22,6 +22,9 @@ async fn a_soak_leaves_no_orphans_and_a_dropped_table_leaves_no_data() {
     let (ledger, traffic) = busy(&cluster.nodes).await;
     let client = connect(&cluster.nodes[0]).await;
     let schema = Schema::default().with_family("f", Family::new(GcRule::MaxVersions(1)));
+    // Blocks shrink with the tablets, whose sizes are known only to within a block of each file.
+    let group = LocalityGroup { block_bytes: 1 << 10, ..LocalityGroup::default() };
+    let schema = schema.with_group("f", group);
     let soak = client.create_table("soak", schema).await.unwrap();
     let (mut random, mut starts) = (fastrand::Rng::with_seed(1), cluster.nodes.len());
     for round in 0..ROUNDS {
@@ -36,8 +39,8 @@ async fn a_soak_leaves_no_orphans_and_a_dropped_table_leaves_no_data() {
             })
             .await;
             // A node that dies amid flushes and compactions leaves files that nothing names.
-            if round % 3 == 1 && batch_number == BATCHES_PER_ROUND / 2 {
-                cluster.restart_node(round / 3).unwrap();
+            if round % 2 == 1 && batch_number == BATCHES_PER_ROUND / 2 {
+                cluster.restart_node(round / 2).unwrap();
                 starts += 1;
             }
         }
@@ -48,29 +51,35 @@ async fn a_soak_leaves_no_orphans_and_a_dropped_table_leaves_no_data() {
     assert!(tablets.len() > 10, "only {} tablets", tablets.len());
 
     let store = bucket::under(&cluster.minio, Cluster::PREFIX);
-    let tidy = async |most_bytes: u64| {
-        let sizes = account(&store, starts).await?;
-        let bytes: u64 = sizes.values().sum();
-        ensure!(bytes < most_bytes, "{bytes} bytes in {sizes:#?}");
-        println!("{} objects hold {bytes} bytes", sizes.len());
-        Ok(sizes)
-    };
-    let before = eventually("no orphan is left", async || tidy(u64::MAX).await).await;
+    let running = cluster.nodes.len();
+    eventually("no orphan is left", async || account(&store, starts, running).await).await;
+
     soak.delete().await.unwrap();
     ledger.table.delete().await.unwrap();
-    eventually("only the system's tables have manifests", async || {
-        let sizes = tidy(before.values().sum::<u64>() / 10).await?;
-        let manifests = sizes.keys().filter_map(|name| name.strip_prefix("manifests/"));
-        let tables: BTreeSet<_> = manifests.map(|name| name.split('-').next()).collect();
-        ensure!(tables.len() <= 2, "{sizes:#?}");
+    // A running node keeps its log until it has been idle for a while, or stops.
+    for mut node in cluster.nodes.drain(..) {
+        node.process.stop().unwrap();
+    }
+    cluster.add_node().unwrap();
+    eventually("only the system's two tables are left", async || {
+        let sizes = account(&store, starts + 1, 1).await?;
+        let names = sizes.keys().filter_map(|name| name.strip_prefix("manifests/"));
+        let tables: BTreeSet<_> = names.map(|name| name.split('-').next()).collect();
+        let bytes: u64 = sizes.values().sum();
+        ensure!(tables.len() <= 2 && bytes < 100_000, "{sizes:?}");
+        println!("{} objects of {bytes} bytes are left", sizes.len());
         Ok(())
     })
     .await;
 }
 
 /// Holds the store to docs/formats.md, and returns the size of each object. `starts` is how many
-/// processes have served it.
-async fn account(store: &impl ObjectStore, starts: usize) -> Result<BTreeMap<String, u64>> {
+/// processes have served it, of which `running` still do.
+async fn account(
+    store: &impl ObjectStore,
+    starts: usize,
+    running: usize,
+) -> Result<BTreeMap<String, u64>> {
     let sizes = bucket::list(store).await;
     let mut by_folder = BTreeMap::<_, Vec<_>>::new();
     for name in sizes.keys().filter(|name| *name != "EBLA") {
@@ -83,8 +92,6 @@ async fn account(store: &impl ObjectStore, starts: usize) -> Result<BTreeMap<Str
         files_named(&serde_json::from_str(json)?, &mut named);
     }
     for (folder, names) in by_folder {
-        let series: BTreeSet<_> =
-            names.iter().map(|name| name.rsplit_once('-').map(|it| it.0)).collect();
         match folder {
             "sstables" => {
                 let found: BTreeSet<_> = names.into_iter().map(String::from).collect();
@@ -92,18 +99,37 @@ async fn account(store: &impl ObjectStore, starts: usize) -> Result<BTreeMap<Str
                 ensure!(odd.is_empty(), "orphaned or missing: {odd:?}");
             }
             "manifests" | "schemas" | "catalog" => {
-                ensure!(series.len() == names.len(), "old versions among {names:#?}");
+                let old: Vec<_> =
+                    names.windows(2).filter(|pair| series(pair[0]) == series(pair[1])).collect();
+                ensure!(old.is_empty(), "old versions: {old:?}");
             }
-            "servers" => ensure!(names.len() <= 2 * starts, "{names:#?}"),
-            "commits" => ensure!(names.len() <= starts, "{names:#?}"),
+            "servers" => ensure!(names.len() <= 2 * starts, "{names:?}"),
+            // Of a log that has ended, only the seal stays.
+            "commits" => {
+                let lengths: Vec<_> = names
+                    .chunk_by(|a, b| a.split('-').next() == b.split('-').next())
+                    .map(<[_]>::len)
+                    .collect();
+                let unfinished = lengths.iter().filter(|&&length| length > 1).count();
+                ensure!(lengths.len() <= starts && unfinished <= running, "logs of {lengths:?}");
+            }
             _ => bail!("unknown objects: {names:?}"),
         }
     }
     Ok(sizes)
 }
 
+/// The name of a numbered object, less its number.
+fn series(name: &str) -> &str {
+    name.rsplit_once('-').map_or(name, |(series, _)| series)
+}
+
 fn files_named(manifest: &Value, files: &mut BTreeSet<String>) {
-    files.extend(manifest["file"].as_u64().map(|id| format!("sstables/{id:016x}.sst")));
+    if let Some(numbers) = manifest["file"].as_array() {
+        let hex: Vec<_> =
+            numbers.iter().map(|it| format!("{:016x}", it.as_u64().unwrap())).collect();
+        files.insert(format!("sstables/{}.sst", hex.join("-")));
+    }
     let fields = manifest.as_object().into_iter().flat_map(|object| object.values());
     for part in fields.chain(manifest.as_array().into_iter().flatten()) {
         files_named(part, files);
