@@ -8,6 +8,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result, bail, ensure};
 use ebla::{DEFAULT_INSTANCE, DEFAULT_PROJECT, DailyWindow, Options};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
@@ -56,6 +57,7 @@ impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         check_exposure(self.listen, self.allow_anonymous)?;
         self.storage.check(self.listen)?;
+        allow_many_connections();
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
         let mut stops = StopSignals::watch().context("cannot watch for signals")?;
@@ -75,7 +77,10 @@ impl Serve {
     async fn serve(&self, listener: TcpListener, stopping: oneshot::Receiver<()>) -> Result<()> {
         let address = listener.local_addr()?;
         let options = self.options();
-        let config = ebla_grpc::Config { request_bytes: options.request_bytes() };
+        let config = ebla_grpc::Config {
+            request_bytes: options.request_bytes(),
+            is_in_cluster: self.is_in_cluster(),
+        };
         let database = self.storage.open(address, options).await?;
         // A server outlives whoever was reading its output.
         _ = io::stdout().write_all(self.greeting(address).as_bytes());
@@ -123,6 +128,13 @@ impl Serve {
 fn address(text: &str) -> Result<SocketAddr> {
     let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     found.with_context(|| format!("expected a known host and a port, such as {DEFAULT_ADDRESS}"))
+}
+
+/// Takes all the descriptors that the system allows. The usual 1,024 is for the sake of `select`.
+fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this fails, the front door takes fewer connections, and says why.
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 fn rate(text: &str) -> Result<u64> {

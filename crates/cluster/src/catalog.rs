@@ -7,12 +7,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ebla_model::limits::TABLES_MAX;
 use ebla_model::{Error, ErrorKind, InstanceName, Result, TableName};
 use ebla_store::{Commit, Directory, Series, Store, damaged};
 use ebla_tablet::{Layout, TableId};
 use parking_lot::Mutex;
 
-const TABLES_MAX: usize = 10_000;
 const SERIES: Series<'static> = Series { directory: Directory::Catalog, key: &[] };
 
 /// One version of the list of tables.

@@ -24,7 +24,7 @@ async fn connected(check: impl AsyncFnOnce(&Client)) {
     embedded(async |database| {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let config = ebla_grpc::Config { request_bytes: 64 << 20 };
+        let config = ebla_grpc::Config { request_bytes: 64 << 20, is_in_cluster: false };
         let (stop, stopping) = oneshot::channel::<()>();
         let serving = ebla_grpc::serve(listener, database.service(), config, stopping.map(drop));
         let server = tokio::spawn(serving);

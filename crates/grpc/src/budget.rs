@@ -5,10 +5,11 @@
 //!   and a request that finds the queue full is turned away.
 //! - A reply counts until it is sent. Its size is known only afterwards, so this part can be
 //!   overdrawn, and then reads pause. Long scans pause first, which leaves room for new reads.
-//!   A read cannot pause within a row, so reads of long rows take turns to gather them.
+//!   A read cannot pause within a row, so reads of long rows and large cells take turns.
 //!
 //! A peer that stalls keeps its memory only for as long as nobody else waits for it.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -16,8 +17,12 @@ use ebla_model::{Error, ErrorKind, Result};
 use ebla_wire::data::ChunkEncoder;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
+use crate::limits::CALLS_MAX;
+
 /// What a call takes besides its message: headers, stream state and its future.
-const CALL_BYTES: usize = 2 << 10;
+pub(crate) const CALL_BYTES: usize = 2 << 10;
+/// A reply this small may be left with the connection, which spares its call the wait.
+pub(crate) const LEFT_REPLY_BYTES_MAX: usize = 4 << 10;
 /// The window that every HTTP/2 stream starts with, whatever the settings say.
 const WINDOW_BYTES_MIN: usize = 64 << 10;
 const WINDOW_BYTES_MAX: usize = 2 << 20;
@@ -37,7 +42,12 @@ pub(crate) struct Budget {
     gates: [Gate; 2],
     /// As many turns as the part for replies holds long rows, and at least one.
     long_rows: Semaphore,
+    turns: usize,
     reads_awaiting_turn: AtomicUsize,
+    /// Each reply that is left with a connection holds a clone.
+    left_replies: Arc<()>,
+    /// Calls that have sent their headers, but not yet their request's length.
+    unannounced_calls: AtomicUsize,
 }
 
 /// Which of its batches a read is about to fill.
@@ -56,10 +66,10 @@ struct Gate {
 }
 
 /// An amount added to a counter, until this is dropped.
-struct Counted<'a>(&'a AtomicUsize, usize);
+pub(crate) struct Counted<'a>(&'a AtomicUsize, usize);
 
 impl<'a> Counted<'a> {
-    fn new(counter: &'a AtomicUsize, amount: usize) -> Self {
+    pub(crate) fn new(counter: &'a AtomicUsize, amount: usize) -> Self {
         counter.fetch_add(amount, SeqCst);
         Self(counter, amount)
     }
@@ -79,6 +89,7 @@ impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
         let side_bytes = (bytes / 8).max(1);
         let request_bytes = bytes.saturating_sub(2 * side_bytes).min(Semaphore::MAX_PERMITS);
+        let turns = (side_bytes / ChunkEncoder::HELD_BYTES_MAX).clamp(1, u32::MAX as usize);
         Self {
             requests: Semaphore::new(request_bytes),
             request_bytes,
@@ -88,8 +99,11 @@ impl Budget {
             side_bytes,
             gates: [side_bytes, side_bytes / 2]
                 .map(|unsent_bytes_max| Gate { unsent_bytes_max, ..Gate::default() }),
-            long_rows: Semaphore::new((side_bytes / ChunkEncoder::HELD_BYTES_MAX).max(1)),
+            long_rows: Semaphore::new(turns),
+            turns,
             reads_awaiting_turn: AtomicUsize::new(0),
+            left_replies: Arc::default(),
+            unannounced_calls: AtomicUsize::new(0),
         }
     }
 
@@ -143,6 +157,26 @@ impl Budget {
         self.queued_bytes.load(Relaxed) > 0
     }
 
+    /// Counts a call that waits for its request's length, unless too many do.
+    pub(crate) fn await_announcement(&self) -> Option<Counted<'_>> {
+        let has_room = self.unannounced_calls.load(Relaxed) < 2 * self.unannounced_calls_easy();
+        has_room.then(|| Counted::new(&self.unannounced_calls, 1))
+    }
+
+    pub(crate) fn has_many_unannounced(&self) -> bool {
+        self.unannounced_calls.load(Relaxed) > self.unannounced_calls_easy()
+    }
+
+    fn unannounced_calls_easy(&self) -> usize {
+        (self.side_bytes / CALL_BYTES / 4).max(CALLS_MAX as usize)
+    }
+
+    /// The right to leave a small reply with its connection, for as long as this is kept.
+    pub(crate) fn leave_reply(&self) -> Option<Arc<()>> {
+        let left_bytes = Arc::strong_count(&self.left_replies) * LEFT_REPLY_BYTES_MAX;
+        (left_bytes <= self.side_bytes).then(|| Arc::clone(&self.left_replies))
+    }
+
     /// Resizes `unsent` in one step, so that no read slips through between two counts. One huge
     /// row is counted as less, so that it does not pause every read.
     pub(crate) fn recount(&self, unsent: &mut Unsent, bytes: usize) {
@@ -159,11 +193,12 @@ impl Budget {
         }
     }
 
-    /// Waits for a turn to gather a long row. Its holder must never wait for [`Self::room_for`],
-    /// since the reads behind it are counted.
-    pub(crate) async fn long_row_turn(&self) -> SemaphorePermit<'_> {
+    /// Waits for a turn to hold `bytes` of a row. Its holder must never wait for another, nor for
+    /// [`Self::room_for`], since the reads behind it are counted.
+    pub(crate) async fn turn_for(&self, bytes: usize) -> SemaphorePermit<'_> {
+        let turns = bytes.div_ceil(ChunkEncoder::HELD_BYTES_MAX).min(self.turns);
         let _waiting = Counted::new(&self.reads_awaiting_turn, 1);
-        self.long_rows.acquire().await.expect("the semaphore is never closed")
+        self.long_rows.acquire_many(turns as u32).await.expect("the semaphore is never closed")
     }
 
     pub(crate) fn has_room_for(&self, batch: Batch) -> bool {

@@ -8,10 +8,11 @@ use std::ops::Range;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::{Buf, Bytes};
 use ebla_model::{Error, ErrorKind, Result};
+use ebla_wire::data::ChunkEncoder;
 use ebla_wire::transport::frame::{self, Deframer};
 use ebla_wire::transport::{headers, status};
 use h2::server::SendResponse;
@@ -22,14 +23,11 @@ use tokio::sync::oneshot;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use crate::Door;
-use crate::budget::{Budget, Unsent};
+use crate::budget::{Batch, Budget, CALL_BYTES, LEFT_REPLY_BYTES_MAX, Unsent};
 use crate::closing::stopping;
 use crate::lane::Lane;
+use crate::limits::STALL;
 
-/// How long a silent peer may hold memory that another call waits for.
-const STALL: Duration = Duration::from_secs(2);
-/// A reply this small is left with the connection. The limit on its calls bounds those.
-const UNCOUNTED_BYTES_MAX: usize = 4 << 10;
 /// A reader that takes this much within [`STALL`] has not stalled.
 const PIECE_BYTES: usize = 256 << 10;
 /// How long a request that found the queue full should stay away.
@@ -40,6 +38,8 @@ pub(crate) struct Piece {
     buffer: Vec<u8>,
     unsent: Range<usize>,
     lender: Option<oneshot::Sender<Vec<u8>>>,
+    /// Counts a reply whose call has ended.
+    _left: Option<Arc<()>>,
 }
 
 impl Buf for Piece {
@@ -227,13 +227,20 @@ impl Call {
         let frame = match poll_fn(|context| Poll::Ready(body.poll_data(context))).await {
             Poll::Ready(frame) => frame,
             Poll::Pending => {
-                let holds_memory = self.admitted_cost > 0;
-                let is_wanted = |budget: &Budget| holds_memory && budget.has_queued_requests();
-                let frame = poll_fn(|context| body.poll_data(context));
-                Box::pin(self.wait_for_client(frame, is_wanted)).await?
+                Box::pin(self.wait_for_request(poll_fn(|context| body.poll_data(context)))).await?
             }
         };
         frame.transpose().map_err(|_| client_left())
+    }
+
+    async fn wait_for_request<F: Future + Unpin>(&mut self, frame: F) -> Result<F::Output> {
+        if self.admitted_cost > 0 {
+            return self.wait_for_client(frame, Budget::has_queued_requests).await;
+        }
+        let door = Arc::clone(&self.door);
+        let _waiting =
+            door.budgets[self.lane].await_announcement().ok_or_else(|| self.push_back())?;
+        self.wait_for_client(frame, Budget::has_many_unannounced).await
     }
 
     async fn queue(&mut self, cost: u32) -> Result<()> {
@@ -242,11 +249,27 @@ impl Call {
         if self.wait(pin!(budget.admit(cost))).await? {
             return Ok(());
         }
+        Err(self.push_back())
+    }
+
+    fn push_back(&mut self) -> Error {
         if let Some(trailers) = &mut self.trailers {
             trailers.insert(status::RETRY_PUSHBACK, PUSHBACK_MILLISECONDS);
         }
         let message = "too many requests are waiting for memory; try again, or raise --memory";
-        Err(Error::new(ErrorKind::Unavailable, message))
+        Error::new(ErrorKind::Unavailable, message)
+    }
+
+    /// Waits for room for a reply of unknown size, and counts it ahead. Otherwise any number of calls
+    /// could wait for the disk, and then fill their replies at once.
+    pub(crate) async fn make_room(&mut self, batch: Batch) -> Result<()> {
+        if !self.budget().has_room_for(batch) {
+            self.count_unsent(0);
+            let door = Arc::clone(&self.door);
+            self.wait(Box::pin(door.budgets[self.lane].room_for(batch))).await?;
+        }
+        self.count_unsent(ChunkEncoder::FULL_BYTES);
+        Ok(())
     }
 
     /// Counts `bytes` as all the memory that the reply holds, until the next count or the call ends.
@@ -274,13 +297,16 @@ impl Call {
 
     /// Ends the call with `messages`, which are framed.
     pub(crate) async fn reply_with(&mut self, messages: Vec<u8>) -> Result<()> {
-        if messages.capacity() > UNCOUNTED_BYTES_MAX {
-            self.count_unsent(messages.capacity());
+        let is_small = messages.capacity() <= LEFT_REPLY_BYTES_MAX;
+        let left = is_small.then(|| self.budget().leave_reply()).flatten();
+        if left.is_none() && !messages.is_empty() {
+            self.count_unsent(CALL_BYTES + messages.capacity());
             return Box::pin(self.send(messages, true)).await.map(drop);
         }
         let body = self.open_reply()?;
         if !messages.is_empty() {
-            let piece = Piece { unsent: 0..messages.len(), buffer: messages, lender: None };
+            let piece =
+                Piece { unsent: 0..messages.len(), buffer: messages, lender: None, _left: left };
             body.send_data(piece, false).map_err(|_| client_left())?;
         }
         self.finish(Ok(()));
@@ -291,15 +317,18 @@ impl Call {
     /// The caller must have counted it.
     pub(crate) async fn send(&mut self, mut buffer: Vec<u8>, is_last: bool) -> Result<Vec<u8>> {
         self.open_reply()?;
-        let holds_much = self.admitted_cost as usize > UNCOUNTED_BYTES_MAX;
+        // Scans are few, so a slow one need not give up a small request's memory.
+        let holds_up_requests = is_last || self.admitted_cost as usize > 2 * CALL_BYTES;
         let is_wanted = |budget: &Budget| {
-            budget.has_paused_reads() || (holds_much && budget.has_queued_requests())
+            budget.has_paused_reads()
+                || !budget.has_room_for(Batch::First)
+                || (holds_up_requests && budget.has_queued_requests())
         };
         let length = buffer.len();
         for start in (0..length).step_by(PIECE_BYTES) {
             let end = length.min(start + PIECE_BYTES);
             let (lender, returned) = oneshot::channel();
-            let piece = Piece { buffer, unsent: start..end, lender: Some(lender) };
+            let piece = Piece { buffer, unsent: start..end, lender: Some(lender), _left: None };
             self.open_reply()?.send_data(piece, false).map_err(|_| client_left())?;
             if is_last && end == length {
                 self.finish(Ok(()));

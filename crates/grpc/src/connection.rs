@@ -19,13 +19,11 @@ use tokio::time::{Instant, timeout};
 use crate::call::Piece;
 use crate::closing::{CALL_GRACE, CLIENT_WAIT};
 use crate::lane::Lane;
+use crate::limits::{CALLS_MAX, HANDSHAKE_TIMEOUT, HEADER_BYTES_MAX};
 use crate::{Door, route};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 /// How often a closing connection looks whether its calls are done.
 const CLOSING_CHECK: Duration = Duration::from_millis(50);
-const CALLS_MAX: u32 = 1024;
-const HEADER_BYTES_MAX: u32 = 32 << 10;
 /// As good as none: the budget bounds what is buffered, and a window that waiting requests could
 /// fill would starve the admitted ones.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;

@@ -1,9 +1,10 @@
 //! The data calls, apart from `ReadRows`.
 
 use bytes::Bytes;
-use ebla_model::{Context, Error, ErrorKind, Result, Service};
+use ebla_model::{Context, Error, ErrorKind, Modification, Result, Service};
 use ebla_wire::data::{self as wire, is_repeatable};
 
+use crate::budget::Batch;
 use crate::call::Call;
 
 /// Clients retry DEADLINE_EXCEEDED, so a write that must not apply twice gets UNKNOWN instead.
@@ -67,6 +68,10 @@ pub(crate) async fn read_modify_write(
     message: Bytes,
 ) -> Result<()> {
     let (table, key, rules) = wire::read_modify_write::decode_request(&message)?;
+    // An append is answered with the whole cell.
+    if rules.iter().any(|rule| matches!(rule.modification, Modification::Append(_))) {
+        call.make_room(Batch::First).await?;
+    }
     let row = call.wait(service.read_modify_write(context, &table, key, rules)).await.flatten();
     let row = row.map_err(|error| guard_retry(error, false))?;
     call.reply(move |out| wire::read_modify_write::encode_reply(out, &row)).await

@@ -9,6 +9,7 @@ use std::ops::Index;
 use ebla_wire::transport::Method;
 
 use crate::budget::Budget;
+use crate::window::Windows;
 
 /// Nodes with little memory must still be able to tell each other of many tablets.
 const CONTROL_MESSAGE_BYTES: usize = 32 << 20;
@@ -39,17 +40,24 @@ impl Lane {
     }
 }
 
-pub(crate) struct Budgets([Budget; 3]);
+pub(crate) struct Budgets {
+    /// One for each lane, or one for all on a machine that forwards nothing.
+    lanes: Vec<Budget>,
+    pub(crate) windows: Windows,
+}
 
 impl Budgets {
-    /// The first lane has all of `bytes`, since on one machine the others stay empty. They take
-    /// any request that it takes, for a forwarded one must not turn out to be too large.
-    pub(crate) fn new(bytes: usize) -> Self {
-        let front = Budget::new(bytes);
-        let cost_max = front.cost_max();
-        let direct = Budget::new(bytes / 2).stretching_to(cost_max);
-        let control = Budget::new(bytes / 16).stretching_to(cost_max.max(CONTROL_MESSAGE_BYTES));
-        Self([front, direct, control])
+    /// Shares out `bytes`. The first two lanes are alike, for a forwarded request must not turn out
+    /// to be too large.
+    pub(crate) fn new(bytes: usize, is_in_cluster: bool) -> Self {
+        if !is_in_cluster {
+            return Self { lanes: vec![Budget::new(bytes)], windows: Windows::new(bytes) };
+        }
+        let sixteenths = |count: usize| bytes / 16 * count;
+        let [front, direct] = [sixteenths(6); 2].map(Budget::new);
+        let cost_max = front.cost_max().max(CONTROL_MESSAGE_BYTES);
+        let control = Budget::new(sixteenths(1)).stretching_to(cost_max);
+        Self { lanes: vec![front, direct, control], windows: Windows::new(sixteenths(3)) }
     }
 }
 
@@ -57,6 +65,6 @@ impl Index<Lane> for Budgets {
     type Output = Budget;
 
     fn index(&self, lane: Lane) -> &Budget {
-        &self.0[lane as usize]
+        self.lanes.get(lane as usize).unwrap_or(&self.lanes[0])
     }
 }

@@ -9,13 +9,17 @@ mod budget;
 mod call;
 mod closing;
 mod connection;
+mod crowd;
 mod data;
 mod lane;
+pub mod limits;
 mod native;
 mod operations;
 mod route;
 mod scan;
+mod window;
 
+use std::fmt::Display;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -27,6 +31,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::closing::{CALL_GRACE, Closing};
+use crate::crowd::{Crowd, REFUSALS_MAX};
 use crate::lane::Budgets;
 use crate::operations::Operations;
 
@@ -39,9 +44,11 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// The settings of a front door.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
-    /// The memory for requests and replies in flight. One request may take three quarters of it.
-    /// In a cluster, direct calls and those between nodes have a little over half as much again.
+    /// The memory for requests and replies in flight. It also sets how many connections are served.
     pub request_bytes: usize,
+    /// Whether calls are forwarded to other nodes, and come from them. The memory is then shared
+    /// out, so that one request may take 9/32 of it rather than three quarters.
+    pub is_in_cluster: bool,
 }
 
 /// What every call shares.
@@ -76,20 +83,28 @@ pub async fn serve(
 ) -> io::Result<()> {
     let door = Arc::new(Door {
         service,
-        budgets: Budgets::new(config.request_bytes),
+        budgets: Budgets::new(config.request_bytes, config.is_in_cluster),
         operations: Operations::default(),
         closing: Closing::default(),
     });
-    let mut connections = JoinSet::new();
+    let crowd = Crowd::new(config.request_bytes);
+    let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
     let mut shutdown = pin!(shutdown);
     let mut last_warning = None;
     loop {
         tokio::select! {
-            stream = accept(&listener, &mut last_warning) => {
-                connections.spawn(connection::serve(stream, Arc::clone(&door)));
-            }
-            Some(_) = connections.join_next() => {}
+            biased;
             () = &mut shutdown => break,
+            Some(_) = connections.join_next() => {}
+            Some(_) = refusals.join_next() => {}
+            stream = accept(&listener, &mut last_warning), if refusals.len() < REFUSALS_MAX => {
+                if connections.len() < crowd.connections_max {
+                    connections.spawn(connection::serve(stream, Arc::clone(&door)));
+                } else {
+                    warn_seldom(&mut last_warning, &crowd.refusal);
+                    refusals.spawn(crowd.refuse(stream));
+                }
+            }
         }
     }
     for stream in close(listener) {
@@ -119,15 +134,19 @@ fn close(listener: TcpListener) -> Vec<TcpStream> {
 async fn accept(listener: &TcpListener, last_warning: &mut Option<Instant>) -> TcpStream {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return stream,
+            Ok((stream, _)) if crowd::tune(&stream).is_ok() => return stream,
             Ok(_) => {}
             Err(error) => {
-                if last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-                    *last_warning = Some(Instant::now());
-                    tracing::warn!("cannot accept connections for now: {error}");
-                }
+                warn_seldom(last_warning, error);
                 sleep(ACCEPT_PAUSE).await;
             }
         }
+    }
+}
+
+fn warn_seldom(last_warning: &mut Option<Instant>, cause: impl Display) {
+    if last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+        *last_warning = Some(Instant::now());
+        tracing::warn!("cannot accept connections for now: {cause}");
     }
 }

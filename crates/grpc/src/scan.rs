@@ -1,25 +1,29 @@
 //! `ReadRows`. A read holds one batch at a time, and fills the next only once that one is sent.
 //!
 //! A row that fits a message is sent whole, so it may be gathered over several fills. What a read
-//! holds is counted without a gap from each fill to its send, and a long row needs a turn as well.
+//! holds is counted without a gap from each fill to its send, and a long row or a large cell
+//! needs a turn as well.
 
 use std::pin::pin;
 use std::time::Instant;
 
 use bytes::Bytes;
-use ebla_model::{Context, Progress, Result, RowStream};
+use ebla_model::{Cell, Context, Progress, Result, RowSink, RowStream};
 use ebla_wire::data::ChunkEncoder;
 use ebla_wire::data::read_rows::{self, Request};
 use h2::Reason;
 
 use crate::Door;
-use crate::budget::{Batch, Budget};
+use crate::budget::Batch;
 use crate::call::Call;
 use crate::closing::{SCAN_GRACE, stopping};
+use crate::window::Window;
 
 pub(crate) struct Scan {
     rows: Box<dyn RowStream>,
     encoder: ChunkEncoder,
+    /// The size of the large cell before which the last fill stopped.
+    refused_bytes: Option<usize>,
     /// When the read began, if the client wants statistics.
     started: Option<Instant>,
 }
@@ -36,8 +40,12 @@ impl Scan {
         let started = wants_stats.then(Instant::now);
         call.abort_reason = Reason::REFUSED_STREAM;
         let rows = call.wait(door.service.read(context, &table, query)).await??;
-        let mut scan = Self { rows, encoder: ChunkEncoder::default(), started };
-        match scan.fill(&door.budgets[call.lane], call, Batch::First).await? {
+        let mut scan =
+            Self { rows, encoder: ChunkEncoder::default(), refused_bytes: None, started };
+        if !door.budgets[call.lane].has_room_for(Batch::First) {
+            scan.rows.shed();
+        }
+        match scan.fill(call, Batch::First, false).await? {
             Progress::More => {
                 call.count_unsent(scan.encoder.memory_bytes());
                 Ok(Some(Box::new(scan)))
@@ -55,7 +63,7 @@ impl Scan {
     ) -> Result<()> {
         let budget = &door.budgets[call.lane];
         let mut reported_key = Vec::new();
-        let mut turn = None;
+        let (mut turn, mut window) = (None, Window::new(&door.budgets.windows));
         loop {
             if reports_scanned_keys
                 && self.encoder.is_empty()
@@ -71,9 +79,21 @@ impl Scan {
                 // Nothing else would give way to other tasks, or notice that the client has left.
                 call.wait(pin!(tokio::task::yield_now())).await?;
             }
-            let sent = call.send(batch, false).await?;
+            let sent = if self.encoder.is_within_row() {
+                call.send(batch, false).await?
+            } else {
+                window.settle(&mut *self.rows);
+                tokio::select! {
+                    biased;
+                    sent = call.send(batch, false) => sent?,
+                    never = window.idle(&mut *self.rows) => match never {},
+                }
+            };
             call.count_unsent(self.encoder.memory_bytes());
-            if budget.has_room_for(Batch::Later) {
+            if budget.has_room_for(Batch::Later)
+                && !window.has_shed()
+                && self.refused_bytes.is_none()
+            {
                 self.encoder.recycle(sent);
             } else {
                 // The scan is about to pause, and must not sit on a buffer.
@@ -84,24 +104,42 @@ impl Scan {
                     return Err(stopping());
                 }
                 turn = None;
-            } else if turn.is_none() && self.encoder.holds_long_row() {
-                turn = Some(call.wait(Box::pin(budget.long_row_turn())).await?);
             }
-            if self.fill(budget, call, Batch::Later).await? == Progress::Done {
+            if window.has_shed() {
+                call.wait(Box::pin(window.regain())).await?;
+            }
+            if let Some(bytes) = self.needs_turn().filter(|_| turn.is_none()) {
+                if self.encoder.is_within_row() {
+                    // The engine may hold the cell already.
+                    call.count_unsent(
+                        self.encoder.memory_bytes() + self.refused_bytes.unwrap_or(0),
+                    );
+                }
+                turn = Some(call.wait(Box::pin(budget.turn_for(bytes))).await?);
+            }
+            if self.fill(call, Batch::Later, turn.is_some()).await? == Progress::Done {
                 return self.finish(call).await;
             }
         }
     }
 
-    async fn fill(&mut self, budget: &Budget, call: &mut Call, batch: Batch) -> Result<Progress> {
-        // Within a row, a read holds memory that only going on can free.
-        if !budget.has_room_for(batch) && !self.encoder.is_within_row() {
-            call.count_unsent(0);
-            call.wait(Box::pin(budget.room_for(batch))).await?;
+    /// What the read is about to hold, if that takes a turn.
+    fn needs_turn(&self) -> Option<usize> {
+        let is_long = self.encoder.is_within_row() && self.encoder.holds_long_row();
+        self.refused_bytes.or(is_long.then_some(ChunkEncoder::HELD_BYTES_MAX))
+    }
+
+    async fn fill(&mut self, call: &mut Call, batch: Batch, has_turn: bool) -> Result<Progress> {
+        // With a turn or within a row, a read holds what only going on can free.
+        if has_turn || self.encoder.is_within_row() {
+            call.count_unsent(self.encoder.memory_bytes().max(ChunkEncoder::FULL_BYTES));
+        } else {
+            call.make_room(batch).await?;
         }
-        // Counted ahead, or any number of reads could wait for the disk and then fill at once.
-        call.count_unsent(self.encoder.memory_bytes().max(ChunkEncoder::FULL_BYTES));
-        call.wait(self.rows.fill(&mut self.encoder)).await?
+        let mut sink = Sink { encoder: &mut self.encoder, has_turn, refused_bytes: None };
+        let progress = call.wait(self.rows.fill(&mut sink)).await?;
+        self.refused_bytes = sink.refused_bytes;
+        progress
     }
 
     async fn finish(&mut self, call: &mut Call) -> Result<()> {
@@ -109,5 +147,35 @@ impl Scan {
             self.encoder.stats(self.rows.stats(), started.elapsed());
         }
         call.reply_with(self.encoder.take()).await
+    }
+}
+
+/// An encoder that takes a large cell only from a read that has a turn.
+struct Sink<'a> {
+    encoder: &'a mut ChunkEncoder,
+    has_turn: bool,
+    refused_bytes: Option<usize>,
+}
+
+impl RowSink for Sink<'_> {
+    fn start_row(&mut self, key: &[u8]) {
+        self.encoder.start_row(key);
+    }
+
+    fn cell(&mut self, cell: Cell<'_>) {
+        self.encoder.cell(cell);
+    }
+
+    fn end_row(&mut self) {
+        self.encoder.end_row();
+    }
+
+    fn is_full(&self) -> bool {
+        self.refused_bytes.is_some() || self.encoder.is_full()
+    }
+
+    fn admits(&mut self, bytes: usize) -> bool {
+        self.refused_bytes = (!self.has_turn).then_some(bytes);
+        self.has_turn
     }
 }

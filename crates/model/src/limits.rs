@@ -1,4 +1,4 @@
-//! Every limit of the data model.
+//! Every limit of the data model. A test holds `docs/limits.md` to them.
 
 use std::time::Duration;
 
@@ -12,6 +12,13 @@ pub const VALUE_BYTES_MAX: usize = 100 << 20;
 pub const ROW_WRITE_BYTES_MAX: usize = 200 << 20;
 /// The most bytes that a read returns for one row, after filtering.
 pub const ROW_READ_BYTES_MAX: usize = 256 << 20;
+/// Reads of cells larger than this take turns, so that only a few are in memory at once.
+pub const LARGE_CELL_BYTES: usize = 1 << 20;
+/// The most keys that a read over the network names, and the most ranges. More than fit the 512 KiB
+/// that Cloud Bigtable allows a request.
+pub const ROW_SET_PARTS_MAX: usize = 250_000;
+/// The most tables in a database.
+pub const TABLES_MAX: usize = 10_000;
 /// The most mutations in a request, or rules in a read-modify-write.
 pub const MUTATIONS_MAX: usize = 100_000;
 /// The most families in a table.

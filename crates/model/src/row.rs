@@ -47,6 +47,12 @@ pub trait RowSink: Send {
     fn end_row(&mut self);
     /// Whether the reader should pause soon, even within a row, so that the sink can be drained.
     fn is_full(&self) -> bool;
+    /// Whether the reader may go on to a cell of about `bytes`, which is past
+    /// [`LARGE_CELL_BYTES`](crate::limits::LARGE_CELL_BYTES). A sink that says no must then be
+    /// full, and say yes in the next fill.
+    fn admits(&mut self, _bytes: usize) -> bool {
+        true
+    }
 }
 
 /// A row that owns its key and cells, in a few allocations however many cells it has.

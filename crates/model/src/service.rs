@@ -189,4 +189,12 @@ pub trait RowStream: Send {
 
     /// The work done so far.
     fn stats(&self) -> ReadStats;
+
+    /// How much other processes may send ahead of the fills. That does wait in memory between rows.
+    fn window_bytes(&self) -> usize {
+        0
+    }
+
+    /// Drops, between rows, what has been sent ahead. The next fill asks for it again.
+    fn shed(&mut self) {}
 }

@@ -23,7 +23,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// a pause of this process is not held against the server.
 const SILENT_INTERVALS_MAX: u32 = 6;
 /// How far a scan runs ahead of its reader.
-const STREAM_WINDOW_BYTES: u32 = 1 << 20;
+pub(crate) const STREAM_WINDOW_BYTES: u32 = 1 << 20;
 /// As good as none, so that paused scans never hold up other calls.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 /// Leaves room for a status that carries the longest row key.

@@ -296,7 +296,7 @@ mod tests {
         let node = Node::open(folder.path(), Options::default()).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let channel = Arc::new(Channel::new(&listener.local_addr().unwrap().to_string()).unwrap());
-        let config = ebla_grpc::Config { request_bytes: 8 << 20 };
+        let config = ebla_grpc::Config { request_bytes: 8 << 20, is_in_cluster: false };
         tokio::spawn(ebla_grpc::serve(listener, node.clone(), config, std::future::pending()));
         channel.identify(false);
         let (other, context) = (Connection::on(channel), &Context::default());

@@ -13,7 +13,7 @@ use ebla_wire::transport::{Method, headers};
 use futures_util::FutureExt;
 use http::HeaderValue;
 
-use crate::channel::Channel;
+use crate::channel::{Channel, STREAM_WINDOW_BYTES};
 use crate::exchange::{Incoming, Outgoing};
 use crate::retry::{Backoff, before};
 
@@ -26,7 +26,7 @@ pub(crate) struct Scan {
     context: Context,
     table: TableName,
     query: Query,
-    /// Absent between a failure and the next attempt.
+    /// Absent from a failure or a shedding until the next request.
     incoming: Option<Incoming>,
     /// What came after the last message decoded, if it had arrived by then.
     ahead: Option<Result<Option<Bytes>>>,
@@ -93,9 +93,12 @@ impl Scan {
 
     /// Decodes one message at a time, so that an error never voids rows that came before it.
     async fn advance(&mut self, sink: &mut dyn RowSink) -> Result<Progress> {
-        let Some(incoming) = &mut self.incoming else {
-            self.incoming = Some(Box::pin(self.request()).await?);
-            return Ok(Progress::More);
+        let incoming = match &mut self.incoming {
+            Some(incoming) => incoming,
+            None => {
+                let incoming = Box::pin(self.request()).await?;
+                self.incoming.insert(incoming)
+            }
         };
         let next = match self.ahead.take() {
             Some(next) => next,
@@ -119,8 +122,7 @@ impl Scan {
                 return Ok(Progress::Done);
             }
             Err(error) => {
-                self.incoming = None;
-                self.decoder.restart();
+                self.shed();
                 Box::pin(self.backoff.pause(error, self.context.deadline)).await?;
             }
         }
@@ -139,5 +141,15 @@ impl RowStream for Scan {
 
     fn stats(&self) -> ReadStats {
         self.decoder.stats()
+    }
+
+    fn window_bytes(&self) -> usize {
+        let message = self.ahead.iter().flatten().flatten().map(Bytes::len).sum::<usize>();
+        self.incoming.as_ref().map_or(0, |_| STREAM_WINDOW_BYTES as usize + message)
+    }
+
+    fn shed(&mut self) {
+        (self.incoming, self.ahead) = (None, None);
+        self.decoder.restart();
     }
 }

@@ -53,6 +53,8 @@ pub struct Engine {
     pub(crate) shared_reads: SharedReads,
     pub(crate) parking: Arc<Parking>,
     pub(crate) read_ahead: ReadAheadUse,
+    /// Held by the one write at a time that may read large cells.
+    pub(crate) large_cells: tokio::sync::Mutex<()>,
     pub(crate) files: Arc<Files>,
     pub(crate) write_pacer: Pacer,
     compaction_pacer: Pacer,
@@ -109,6 +111,7 @@ impl Engine {
             shared_reads: SharedReads::default(),
             parking: Arc::new(Parking::new(budget.read_ahead_bytes)),
             read_ahead: ReadAheadUse::default(),
+            large_cells: tokio::sync::Mutex::default(),
             files: Arc::default(),
             write_pacer: Pacer::default(),
             compaction_pacer: Pacer::default(),

@@ -79,7 +79,11 @@ impl<'a> Write<'a> {
             ModifyRule::check_all(key, rules, writer.layout().schema(), &self.context.families)?;
             writer.read_modify_write(key, rules).await
         };
-        self.on_row(key, modify).await
+        loop {
+            if let Some(row) = self.on_row(key, modify).await? {
+                return Ok(row);
+            }
+        }
     }
 
     /// Queues every tablet's share before it waits for any, so that one sync can serve them all.

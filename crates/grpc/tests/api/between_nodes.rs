@@ -41,7 +41,8 @@ async fn read(service: &dyn Service, context: &Context, rows: &mut RowCollector)
 
 #[tokio::test]
 async fn keys_and_opaque_messages_arrive_as_they_were_sent() {
-    let door = Listening::start(scripted(|_| async { Ok(()) }), TIGHT).await;
+    let config = ebla_grpc::Config { is_in_cluster: true, ..TIGHT };
+    let door = Listening::start(scripted(|_| async { Ok(()) }), config).await;
     let (remote, context) = (node(door.address), &Context::default());
     for key in [None, Some(Bytes::new()), Some(Bytes::from_static(b"\xff\0"))] {
         assert_eq!(remote.locate(context, &table(), key.clone()).await.unwrap(), [location(key)]);
@@ -230,7 +231,9 @@ where
                 forward(peer).await
             }
         };
-        Listening::start(scripted(step), TIGHT)
+        // Each of the first two lanes then has the room of `TIGHT`.
+        let request_bytes = TIGHT.request_bytes / 6 * 16;
+        Listening::start(scripted(step), ebla_grpc::Config { request_bytes, is_in_cluster: true })
     };
     let doors = [start(1).await, start(0).await];
     peers.set(doors.each_ref().map(|door| Arc::new(node(door.address)))).unwrap();

@@ -25,7 +25,7 @@ use crate::messages::data::bigtable_client::BigtableClient;
 use crate::messages::data::read_rows_response::cell_chunk::RowStatus;
 use crate::messages::*;
 
-pub(crate) const ROOMY: Config = Config { request_bytes: 512 << 20 };
+pub(crate) const ROOMY: Config = Config { request_bytes: 512 << 20, is_in_cluster: false };
 
 /// A front door on a free port, until this is dropped.
 pub(crate) struct Listening {
@@ -71,7 +71,7 @@ impl Server {
 
     async fn in_cluster(config: Config) -> Self {
         // That memory gives a node's own door the room of `ROOMY`.
-        let mut cluster = Cluster::start(3, |serve, _| serve.option("--memory", "3GiB")).unwrap();
+        let mut cluster = Cluster::start(3, |serve, _| serve.option("--memory", "8GiB")).unwrap();
         // Both the master and the others get their turn as the door.
         static TURN: AtomicUsize = AtomicUsize::new(0);
         let mut entry = cluster.nodes.remove(TURN.fetch_add(1, Ordering::Relaxed) % 3);

@@ -76,7 +76,7 @@ impl Drop for LongRow {
 
 #[tokio::test]
 async fn many_reads_of_a_long_row_all_finish_within_the_budget() {
-    let config = Config { request_bytes: 8 << 20 };
+    let config = Config { request_bytes: 8 << 20, is_in_cluster: false };
     let held = Arc::new(Mutex::new(Held::default()));
     let shared = Arc::clone(&held);
     let rows = Stuck::reading(move || Box::new(LongRow { given_cells: 0, held: shared.clone() }));

@@ -16,7 +16,7 @@ use crate::raw::{Raw, framed, outcome, prefix};
 use crate::stuck::Stuck;
 
 /// Admits 768 KiB of requests, queues 128 KiB and holds 128 KiB of replies.
-pub(crate) const TIGHT: Config = Config { request_bytes: 1 << 20 };
+pub(crate) const TIGHT: Config = Config { request_bytes: 1 << 20, is_in_cluster: false };
 
 fn write_of(kibibytes: usize, time: i64) -> Bytes {
     framed(write_request("r", [set("f:q", time, vec![0; kibibytes << 10])]).encode_to_vec())

@@ -4,8 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use smallvec::SmallVec;
 
+use super::cost::Cost;
 use super::plan::{Plan, State};
 use super::program::{Op, Program, RESULT, RowTest};
+use super::study::{SLICE_STATES, Study};
 use super::{Columns, Filter, Want};
 use crate::{Cell, FamilyAccess, KeyRange, Result, Schema};
 
@@ -55,9 +57,17 @@ pub struct Evaluator {
     states: Vec<State>,
     /// Kept only if a step counts the cells of each column.
     column: Option<ColumnTracker>,
+    cost: Cost,
+    /// Present once a value has been studied.
+    study: Option<Box<Study>>,
 }
 
 impl Evaluator {
+    /// The most effort that one call of [`Self::study`] takes. A unit is a few nanoseconds at worst.
+    pub const STUDY_EFFORT: u64 = SLICE_STATES;
+    /// What a step takes, in those units.
+    const STEP_EFFORT: u64 = 2;
+
     /// Checks and compiles `filter`. A family that `access` hides is treated as one that does not
     /// exist. With the same `seed`, a row sample keeps the same rows.
     pub fn new(filter: &Filter, schema: &Schema, access: &FamilyAccess, seed: u64) -> Result<Self> {
@@ -66,6 +76,8 @@ impl Evaluator {
         let needs_plans = has(|op| matches!(op, Op::Row(_) | Op::Condition(_)));
         Ok(Self {
             rows: if needs_plans { program.rows() } else { None },
+            cost: program.checked_cost()?,
+            study: None,
             seed,
             needs_plans,
             plan: Plan::Emit,
@@ -92,9 +104,37 @@ impl Evaluator {
         self.program.entry == RESULT
     }
 
+    /// The most copies of one cell that a pass could emit.
+    pub fn copies_max(&self) -> usize {
+        self.cost.copies as usize
+    }
+
+    /// The most effort that a cell of these sizes takes, or a row's key if given as the name.
+    #[inline]
+    pub fn effort(&self, name_bytes: usize, value_bytes: usize) -> u64 {
+        let Cost { steps, name_states, value_states, .. } = self.cost;
+        Self::STEP_EFFORT * steps
+            + name_bytes as u64 * name_states
+            + value_bytes as u64 * value_states
+    }
+
+    /// Does a bounded part of the matching of `value`, which must be that of the next cell to be
+    /// pushed, and says whether all is done. From then on the push is quick, whatever its size.
+    pub fn study(&mut self, value: &[u8]) -> bool {
+        self.study.get_or_insert_default().advance(&self.program, &mut self.states, value)
+    }
+
+    #[inline]
+    fn end_study(&mut self) {
+        if let Some(study) = &mut self.study {
+            study.reset(&mut self.states);
+        }
+    }
+
     /// Begins the first pass over a row, abandoning any other. False if the row can yield nothing.
     #[inline]
     pub fn start_row(&mut self, key: &[u8]) -> bool {
+        self.end_study();
         self.states.fill(State::default());
         !self.needs_plans || self.plan_row(key)
     }
@@ -118,7 +158,9 @@ impl Evaluator {
     #[inline]
     pub fn push(&mut self, cell: Cell<'_>, emit: &mut impl FnMut(Cell<'_>)) -> Want {
         let column = self.column.as_mut().map_or(0, |column| column.number_of(cell));
-        self.program.push(&mut self.states, cell, column, emit)
+        let want = self.program.push(&mut self.states, cell, column, emit);
+        self.end_study();
+        want
     }
 
     /// Ends a pass, after its last cell or after [`Want::NextRow`].

@@ -57,7 +57,11 @@ impl<'a, Emit: FnMut(Cell<'_>)> Flow<'a, Emit> {
                     (self.emit)(cell);
                     break Want::NextCell;
                 }
-                Op::Cell(test) => test.judge(cell),
+                // An empty value may have been stripped since it was studied.
+                Op::Cell(test) => match state.verdict.filter(|_| !cell.value.is_empty()) {
+                    Some(matches) => Outcome::keep_if(matches, Want::NextCell),
+                    None => test.judge(cell),
+                },
                 Op::RowOffset(offset) if state.cells < *offset => {
                     state.cells += 1;
                     break Want::NextCell;

@@ -10,6 +10,8 @@ pub const LABEL_BYTES_MAX: usize = 15;
 /// The most copies of one cell that interleaves could make, if each of their members kept it.
 /// No single interleave within [`BYTES_MAX`] reaches this.
 pub const COPIES_MAX: u64 = 1 << 14;
+/// The most that the copies of one cell may add to a read. It is checked as they are made.
+pub const COPIED_BYTES_MAX: usize = 32 << 20;
 /// The most steps that one cell could take, over all its copies and all passes over its row.
 pub const STEPS_MAX: u64 = 1 << 20;
 /// The largest count of a repetition in a pattern, and the largest product of nested counts.

@@ -16,6 +16,7 @@ mod pattern;
 mod plan;
 mod program;
 mod pushdown;
+mod study;
 
 use bytes::Bytes;
 

@@ -10,7 +10,8 @@ use super::program::{Op, Program};
 #[derive(Clone, Copy, Default)]
 pub(super) struct State {
     /// Whether a row test keeps the row, or whether a predicate holds, once known. A witness may
-    /// learn it halfway through a pass; its condition is told before the next.
+    /// learn it halfway through a pass; its condition is told before the next. For a value's
+    /// pattern, whether it matches the next cell, if that has been studied.
     pub(super) verdict: Option<bool>,
     /// Whether no cell that reaches the step in the rest of this pass can have an effect.
     pub(super) idle: bool,

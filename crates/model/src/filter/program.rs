@@ -100,9 +100,7 @@ impl Program {
         if !matches!(access, FamilyAccess::All) {
             entry = compiler.add(Op::Cell(CellTest::Access(access.clone())), entry);
         }
-        let program = Self { entry, ..compiler.program };
-        program.check_cost()?;
-        Ok(program)
+        Ok(Self { entry, ..compiler.program })
     }
 
     /// The steps from `first` up to but excluding `end`, without entering forks and conditions.

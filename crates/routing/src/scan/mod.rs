@@ -31,6 +31,8 @@ use crate::task::spawn_owned;
 const KEY_SEGMENTS_AHEAD: usize = 16;
 /// The same for ranges, each of which may fill a connection's window with rows.
 const RANGE_SEGMENTS_AHEAD: usize = 2;
+/// About what a segment that is opened ahead may hold.
+const SEGMENT_AHEAD_BYTES: usize = 1 << 20;
 /// A read of fewer rows than this is likely to end in the tablet where it is.
 const SMALL_LIMIT: u64 = 1_000;
 /// The most tablets in a segment, which bounds the time to plan it.
@@ -318,5 +320,19 @@ impl RowStream for Scan {
 
     fn stats(&self) -> ReadStats {
         self.tally.stats(self.stream_stats())
+    }
+
+    fn window_bytes(&self) -> usize {
+        let stream = self.current.as_ref().and_then(|leg| leg.stream.as_ref());
+        let opened_ahead = self.ahead.iter().filter(|leg| leg.opening.is_some()).count();
+        stream.map_or(0, |stream| stream.rows.window_bytes())
+            + opened_ahead.min(RANGE_SEGMENTS_AHEAD) * SEGMENT_AHEAD_BYTES
+    }
+
+    fn shed(&mut self) {
+        if let Some(stream) = self.current.as_mut().and_then(|leg| leg.stream.as_mut()) {
+            stream.rows.shed();
+        }
+        self.ahead.iter_mut().for_each(|leg| leg.opening = None);
     }
 }

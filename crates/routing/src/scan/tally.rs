@@ -97,4 +97,8 @@ impl RowSink for Tallying<'_> {
     fn is_full(&self) -> bool {
         self.tally.rows_left == 0 || self.sink.is_full()
     }
+
+    fn admits(&mut self, bytes: usize) -> bool {
+        self.sink.admits(bytes)
+    }
 }

@@ -17,6 +17,7 @@ use crate::ids::SchemaVersion;
 use crate::sstable::codec::BlockHandle;
 
 /// What a merge has come to.
+#[derive(Clone, Copy)]
 pub(crate) enum Step {
     /// A column with deletes begins; see [`CellMerge::column_deletes`].
     Deletes,

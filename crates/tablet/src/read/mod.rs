@@ -7,6 +7,7 @@ pub(crate) mod cells;
 pub(crate) mod gaps;
 pub(crate) mod parking;
 pub(crate) mod reader;
+mod row;
 pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod selection;

@@ -42,6 +42,8 @@ impl From<Want> for Flow {
 pub(crate) enum Visit {
     Complete,
     Paused,
+    /// It stopped before a bulky cell or chunk, which the next visit takes without asking.
+    Postponed,
 }
 
 struct FoundRun {
@@ -56,6 +58,9 @@ pub(crate) struct Reader {
     /// The latest write that the reader has touched. Its results count once this is durable.
     pub(crate) observed: Lsn,
     pub(crate) cells: CellMerge,
+    /// A visit stops before a value or a chunk that is larger than this.
+    pub(crate) bulky_bytes: usize,
+    postponed: Option<Step>,
     rows: RowMerge,
     /// The current row's wanted runs, by family and then oldest first.
     runs: SmallVec<[FoundRun; 2]>,
@@ -84,6 +89,8 @@ impl Reader {
             as_of,
             observed: Lsn::default(),
             cells: CellMerge::new(durable_time),
+            bulky_bytes: usize::MAX,
+            postponed: None,
             rows: RowMerge::new(sources, breadth, reversed),
             runs: SmallVec::new(),
             family_runs: 0..0,
@@ -131,6 +138,16 @@ impl Reader {
     pub(crate) fn rewind(&mut self) {
         self.family_runs = 0..0;
         self.is_merging = false;
+        self.postponed = None;
+    }
+
+    /// The size of what the last visit postponed, and the value itself if it is at hand.
+    #[inline]
+    pub(crate) fn postponed(&self) -> Option<(usize, Option<&[u8]>)> {
+        Some(match self.postponed.as_ref()? {
+            Step::Fetch { block, .. } => (block.bytes as usize, None),
+            _ => (self.cells.cell().2.len(), Some(self.cells.cell().2)),
+        })
     }
 
     #[inline]
@@ -212,8 +229,8 @@ impl Reader {
                 if !self.next_family() {
                     return Ok(Visit::Complete);
                 }
-                if let Some(run) = self.settled_run()?.filter(|run| run.len() <= UNBROKEN_BYTES_MAX)
-                {
+                let bytes_max = UNBROKEN_BYTES_MAX.min(self.bulky_bytes);
+                if let Some(run) = self.settled_run()?.filter(|run| run.len() <= bytes_max) {
                     match self.visit_run(run, &mut visitor)? {
                         Flow { want: Want::NextRow, .. } => self.family_runs.end = self.runs.len(),
                         Flow { pause: true, .. } => return Ok(Visit::Paused),
@@ -224,6 +241,7 @@ impl Reader {
                 self.begin_merge()?;
             }
             match self.visit_family(&mut visitor)? {
+                _ if self.postponed.is_some() => return Ok(Visit::Postponed),
                 Step::Fetch { source, block } => self.fetch(engine, source, block).await?,
                 Step::Cell | Step::Deletes => return Ok(Visit::Paused),
                 Step::End => self.is_merging = false,
@@ -268,8 +286,8 @@ impl Reader {
         Ok(flow)
     }
 
-    /// Visits cells until the family ends, a block is missing or the visitor pauses, and returns
-    /// the step at which it stopped.
+    /// Visits cells until the family ends, a block is missing, a step is postponed or the visitor
+    /// pauses, and returns the step at which it stopped.
     #[inline]
     fn visit_family(
         &mut self,
@@ -281,12 +299,22 @@ impl Reader {
         let columns = self.selection.columns(position).unwrap_or(&Columns::None);
         let (key, family) = (self.rows.key(), family.name.as_str());
         loop {
-            match self.cells.step(&rules, columns)? {
+            let (step, bytes_max) = match self.postponed.take() {
+                Some(step) => (step, usize::MAX),
+                None => (self.cells.step(&rules, columns)?, self.bulky_bytes),
+            };
+            match step {
                 Step::Cell => {}
                 Step::Deletes => continue,
+                Step::Fetch { block, .. } if block.bytes as usize > bytes_max => {
+                    return Ok(*self.postponed.insert(step));
+                }
                 stop => return Ok(stop),
             }
             let (qualifier, timestamp, value) = self.cells.cell();
+            if value.len() > bytes_max {
+                return Ok(*self.postponed.insert(step));
+            }
             let flow =
                 visitor(key, position, Cell { family, qualifier, timestamp, value, label: None });
             match flow.want {

@@ -6,27 +6,21 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ebla_model::filter::{Evaluator, Pass, Want};
-use ebla_model::limits::ROW_READ_BYTES_MAX;
-use ebla_model::{
-    Cell, Error, FamilyAccess, KeyRange, Query, ReadStats, Result, RowSink, Timestamp, successor,
-};
+use ebla_model::filter::Evaluator;
+use ebla_model::{FamilyAccess, KeyRange, Query, ReadStats, Result, RowSink, Timestamp, successor};
 
 use super::gaps;
 use super::parking::Ticket;
-use super::reader::{Flow, Reader, Visit};
+use super::reader::Reader;
+use super::row::{Given, RowFeed, WORK_MAX};
 use super::selection::Selection;
 use crate::engine::Engine;
 use crate::ids::Lsn;
 use crate::layout::Layout;
 use crate::tablet::Tablet;
 
-/// About a millisecond's worth of rows and cells.
-const WORK_MAX: u64 = 16 << 10;
 /// What seeking costs, counted in rows.
 const WORK_PER_SEEK: u64 = 16;
-/// A filter may read all of a value and give the sink nothing.
-const VALUE_BYTES_PER_WORK: u64 = 1 << 10;
 /// A reader is replaced after this long, so that a long scan sees time pass.
 const LEG_AGE_MAX: Duration = Duration::from_secs(1);
 /// Fewer empty rows than this are cheaper to step over than to remember.
@@ -84,28 +78,16 @@ enum Paused {
     Within(Box<Leg>),
 }
 
-/// What a scan has given of the current row.
-#[derive(Default)]
-struct RowProgress {
-    is_seen: bool,
-    is_started: bool,
-    is_replay: bool,
-    bytes: usize,
-}
-
 /// A read of a table.
 pub struct Scan {
     /// What is left, with the next range last.
     ranges: Vec<KeyRange>,
     reversed: bool,
     rows_left: u64,
-    filter: Evaluator,
+    feed: RowFeed,
     access: FamilyAccess,
     paused: Paused,
-    row: RowProgress,
-    stats: ReadStats,
     skipped_key: Option<Bytes>,
-    work: u64,
 }
 
 impl Scan {
@@ -124,13 +106,10 @@ impl Scan {
             ranges,
             reversed: query.reversed,
             rows_left: query.limit.unwrap_or(u64::MAX),
-            filter,
+            feed: RowFeed::new(filter),
             access: access.clone(),
             paused: Paused::Between(None),
-            row: RowProgress::default(),
-            stats: ReadStats::default(),
             skipped_key: None,
-            work: 0,
         })
     }
 
@@ -150,7 +129,7 @@ impl Scan {
 
     /// The work done so far.
     pub fn stats(&self) -> ReadStats {
-        self.stats
+        self.feed.stats
     }
 
     /// The row at which the scan paused, if the filter left nothing of it.
@@ -160,13 +139,13 @@ impl Scan {
 
     /// Whether the scan should let other work run before it goes on.
     pub fn is_tired(&self) -> bool {
-        self.work >= WORK_MAX
+        self.feed.work >= WORK_MAX
     }
 
     /// Lets other work run if the scan is tired.
     pub async fn rest(&mut self, engine: &Engine) {
         if self.is_tired() {
-            self.work = 0;
+            self.feed.work = 0;
             engine.runtime.yield_now().await;
         }
     }
@@ -225,10 +204,14 @@ impl Scan {
             &hull
         };
         let snapshot = tablet.snapshot(&next.start, false)?;
-        let selection = Selection::for_filter(&snapshot.view.layout, &self.filter, &self.access);
+        let selection =
+            Selection::for_filter(&snapshot.view.layout, &self.feed.filter, &self.access);
+        let began_after = snapshot.last_lsn;
+        let mut reader = snapshot.into_reader(selection, span, self.reversed);
+        reader.bulky_bytes = self.feed.bulky_bytes();
         Some(Box::new(Leg {
-            began_after: snapshot.last_lsn,
-            reader: snapshot.into_reader(selection, span, self.reversed),
+            began_after,
+            reader,
             bounds: tablet.range().clone(),
             first_paused: None,
             is_in_range: false,
@@ -257,22 +240,26 @@ impl Scan {
                     }
                     continue;
                 }
-                self.work += 1;
-                self.row = RowProgress::default();
             }
-            let is_wanted =
-                within_row || self.filter.passes_all() || self.filter.start_row(leg.reader.key());
+            let is_wanted = within_row || self.feed.start_row(leg.reader.key());
             let is_last = std::mem::take(&mut within_row) && !leg.is_fresh(engine);
-            if is_wanted && self.give_row(&mut leg.reader, engine, sink).await? == Visit::Paused {
-                return Ok(Stop::WithinRow);
+            if is_wanted {
+                match self.feed.give_row(&mut leg.reader, engine, sink).await? {
+                    Given::All => {}
+                    Given::Part => return Ok(Stop::WithinRow),
+                    Given::Nothing => {
+                        self.resume_at(leg.reader.key());
+                        return Ok(Stop::LegDone);
+                    }
+                }
             }
             if leg.empty_start.is_some() {
-                self.track_gap(leg, is_wanted && !self.row.is_seen, tablet);
+                self.track_gap(leg, is_wanted && !self.feed.row.is_seen, tablet);
             }
-            self.stats.rows_seen += u64::from(self.row.is_seen);
-            if self.row.is_started {
+            self.feed.stats.rows_seen += u64::from(self.feed.row.is_seen);
+            if self.feed.row.is_started {
                 sink.end_row();
-                self.stats.rows_returned += 1;
+                self.feed.stats.rows_returned += 1;
                 self.rows_left -= 1;
                 if self.rows_left == 0 {
                     return Ok(Stop::LegDone);
@@ -306,7 +293,7 @@ impl Scan {
         }
         leg.reader.seek(range, self.rows_left > LIMIT_TOO_FAR);
         leg.is_in_range = true;
-        self.work += WORK_PER_SEEK;
+        self.feed.work += WORK_PER_SEEK;
         true
     }
 
@@ -322,12 +309,21 @@ impl Scan {
         }
     }
 
+    /// Drops the rows before `key`.
+    fn resume_at(&mut self, key: &[u8]) {
+        match self.ranges.last_mut() {
+            Some(range) if self.reversed => range.end = Some(successor(key)),
+            Some(range) => range.start = Bytes::copy_from_slice(key),
+            None => {}
+        }
+    }
+
     /// Drops the rows up to the reader's, so that the scan can go on without the reader.
     fn resume_past(&mut self, leg: &mut Leg) {
         let Some(range) = self.ranges.last_mut() else { return };
         let past = successor(leg.reader.key());
         let key = past.slice(..past.len() - 1);
-        self.skipped_key = (!self.row.is_started).then(|| key.clone());
+        self.skipped_key = (!self.feed.row.is_started).then(|| key.clone());
         if self.reversed {
             range.end = Some(key);
         } else {
@@ -353,70 +349,6 @@ impl Scan {
             let (start, end) = if self.reversed { (reached, before) } else { (before, reached) };
             tablet.note_gap(&leg.reader.view, &start, &end, &leg.reader.selection, leg.began_after);
         }
-    }
-
-    /// Passes the rest of the reader's row through the filter, as often as the filter asks.
-    async fn give_row(
-        &mut self,
-        reader: &mut Reader,
-        engine: &Engine,
-        sink: &mut dyn RowSink,
-    ) -> Result<Visit> {
-        let passes_all = self.filter.passes_all();
-        loop {
-            let Self { filter, row, stats, work, .. } = self;
-            let visit = reader.visit(engine, |key, _, cell| {
-                row.is_seen = true;
-                stats.cells_seen += u64::from(!row.is_replay);
-                *work += 1 + cell.value.len() as u64 / VALUE_BYTES_PER_WORK;
-                let mut emit = |cell: Cell<'_>| row.give(key, cell, sink, stats);
-                let want = if passes_all {
-                    emit(cell);
-                    Want::NextCell
-                } else {
-                    filter.push(cell, &mut emit)
-                };
-                Flow { want, pause: row.must_pause(sink, *work) }
-            });
-            let visit = visit.await?;
-            if self.row.bytes > ROW_READ_BYTES_MAX {
-                return Err(Error::row_too_large(reader.key()));
-            }
-            if visit == Visit::Paused || passes_all || matches!(self.filter.end_pass(), Pass::Done)
-            {
-                return Ok(visit);
-            }
-            self.row.is_replay = true;
-            reader.rewind();
-        }
-    }
-}
-
-impl RowProgress {
-    /// A row is cut only once it has grown this large, since a pause within a row pins its reader.
-    const UNCUT_BYTES: usize = 256 << 10;
-    /// What a cell counts for beyond its qualifier and value.
-    const CELL_BYTES: usize = 16;
-
-    #[inline]
-    fn give(&mut self, key: &[u8], cell: Cell<'_>, sink: &mut dyn RowSink, stats: &mut ReadStats) {
-        self.bytes += cell.qualifier.len() + cell.value.len() + Self::CELL_BYTES;
-        if self.bytes > ROW_READ_BYTES_MAX {
-            return;
-        }
-        if !self.is_started {
-            self.is_started = true;
-            sink.start_row(key);
-        }
-        sink.cell(cell);
-        stats.cells_returned += 1;
-    }
-
-    #[inline]
-    fn must_pause(&self, sink: &dyn RowSink, work: u64) -> bool {
-        work >= 2 * WORK_MAX
-            || (self.bytes >= Self::UNCUT_BYTES
-                && (self.bytes > ROW_READ_BYTES_MAX || sink.is_full()))
     }
 }
 

@@ -41,7 +41,7 @@ impl Tablet {
     }
 
     #[inline]
-    fn has_room(&self) -> bool {
+    pub(super) fn has_room(&self) -> bool {
         self.frozen_count.load(Ordering::Relaxed) < FROZEN_MAX
             && self.engine.memtable_bytes() < self.engine.config.budget.memtable_bytes
             && !self.engine.log.is_too_long()

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::filter::Want;
+use ebla_model::limits::LARGE_CELL_BYTES;
 use ebla_model::{
-    Cell, ConditionalMutation, Context, KeyRange, ModifyRule, Mutation, Query, Result, Row,
-    RowMutation, RowSink, Timestamp,
+    Cell, ConditionalMutation, Context, Error, ErrorKind, KeyRange, ModifyRule, Mutation, Query,
+    Result, Row, RowMutation, RowSink, Timestamp,
 };
-use tokio::sync::RwLockReadGuard;
+use tokio::sync::{MutexGuard, RwLockReadGuard};
 
 use super::edits::{RowEdits, Value};
 use super::modify::Modified;
@@ -16,6 +17,7 @@ use super::resolve::{Needs, Resolver, Stored};
 use crate::ids::Lsn;
 use crate::layout::Layout;
 use crate::log::record::RecordBuilder;
+use crate::read::reader::Visit;
 use crate::read::scan::Scan;
 use crate::read::selection::Selection;
 use crate::tablet::{State, Tablet};
@@ -38,6 +40,8 @@ pub struct Writer<'a> {
     reached: Lsn,
     /// Whether it has seen a version as collected by a time that is not yet durable.
     relies_on_time: bool,
+    /// Its turn to read large cells. It is taken after the row, and no row is taken after it.
+    turn: Option<MutexGuard<'a, ()>>,
 }
 
 fn size_in_record(key: &[u8], mutations: &[Mutation]) -> usize {
@@ -59,6 +63,7 @@ impl Tablet {
             layout,
             reached: Lsn::default(),
             relies_on_time: false,
+            turn: None,
         };
         Ok(writer.layout.is_some().then_some(writer))
     }
@@ -144,34 +149,69 @@ impl Writer<'_> {
         let mut scan = Scan::new(&query, &layout, &self.context.families, seed)?;
 
         let _hold = self.tablet.hold(key).await;
-        let mut matched = AnyCell(false);
-        while !matched.0 && scan.position().is_some() {
+        let mut matched = AnyCell::default();
+        while !matched.is_found && scan.position().is_some() {
             scan.rest(&self.tablet.engine).await;
+            self.tablet.engine.runtime.check_deadline(self.context.deadline)?;
+            if matched.has_asked {
+                self.take_turn().await;
+            }
             let reliance = scan.fill(self.tablet, &mut matched).await?;
             self.reached = self.reached.max(reliance.lsn);
             self.relies_on_time |= reliance.time.is_some();
         }
-        let mutations = if matched.0 { &request.if_matched } else { &request.otherwise };
+        let mutations = if matched.is_found { &request.if_matched } else { &request.otherwise };
         if !mutations.is_empty() {
             let stored = self.read_needs(key, &Needs::of(mutations, None, &layout)?).await?;
             self.apply_held(key, mutations, None, stored)?;
         }
-        Ok(matched.0)
+        Ok(matched.is_found)
     }
 
-    /// Applies `rules`, and returns the new cells.
-    pub async fn read_modify_write(&mut self, key: &Bytes, rules: &[ModifyRule]) -> Result<Row> {
+    /// Applies `rules`, and returns the new cells. A small request may write much, so it does
+    /// nothing if memory has filled while it waited for its row; a new writer must then try again.
+    pub async fn read_modify_write(
+        &mut self,
+        key: &Bytes,
+        rules: &[ModifyRule],
+    ) -> Result<Option<Row>> {
         let layout = self.layout().clone();
         let mut columns = Modified::new(rules, &layout)?;
         let _hold = self.tablet.hold(key).await;
+        if !self.tablet.has_room() {
+            return Ok(None);
+        }
         self.read_row(key, columns.selection(), |family, cell| columns.take(family, cell)).await?;
         let bytes = key.len() + columns.apply(rules, &layout)? + ROW_OVERHEAD_BYTES * rules.len();
+        self.check_fits(bytes)?;
+        if self.turn.is_some() && !self.tablet.has_room() {
+            return Ok(None);
+        }
         let access = &self.context.families;
         self.commit(&mut self.tablet.state.lock(), bytes, |record, now| {
             let now = layout.schema().granularity.round_down(now);
             columns.stamp(now).encode(record, key, &layout, access)
         })?;
-        Ok(columns.to_row(key, &layout))
+        Ok(Some(columns.to_row(key, &layout)))
+    }
+
+    /// The results of a read-modify-write are held twice, as a row and as its reply.
+    fn check_fits(&self, bytes: usize) -> Result<()> {
+        let bytes_max = self.tablet.engine.config.budget.request_bytes / 2;
+        if bytes as u64 <= bytes_max {
+            return Ok(());
+        }
+        let message = format!(
+            "results of {bytes} bytes do not fit the {bytes_max} that this server keeps for a \
+             read-modify-write; start it with a larger --memory"
+        );
+        Err(Error::new(ErrorKind::ResourceExhausted, message))
+    }
+
+    async fn take_turn(&mut self) {
+        if self.turn.is_none() {
+            self.turn = Some(Box::pin(self.tablet.engine.large_cells.lock()).await);
+        }
     }
 
     async fn read_needs(&mut self, key: &[u8], needs: &Needs) -> Result<Option<Stored>> {
@@ -195,9 +235,14 @@ impl Writer<'_> {
         let snapshot =
             self.tablet.snapshot(key, reads_tokens).expect("a writer's tablet is in service");
         let mut reader = snapshot.into_reader(selection, &row, false);
+        reader.bulky_bytes = LARGE_CELL_BYTES;
         reader.seek(row, false);
         if reader.next_row(engine).await? {
-            reader.visit(engine, |_, family, cell| take(family, cell).into()).await?;
+            while reader.visit(engine, |_, family, cell| take(family, cell).into()).await?
+                == Visit::Postponed
+            {
+                self.take_turn().await;
+            }
         }
         self.reached = self.reached.max(reader.observed);
         self.relies_on_time |= reader.cells.has_relied_on_time();
@@ -251,11 +296,16 @@ fn token_of(entry: &RowMutation) -> Option<&Bytes> {
 }
 
 /// Notes whether a predicate yields a cell.
-struct AnyCell(bool);
+#[derive(Default)]
+struct AnyCell {
+    is_found: bool,
+    /// Whether the scan has met a large cell. The writer has its turn from the next fill on.
+    has_asked: bool,
+}
 
 impl RowSink for AnyCell {
     fn start_row(&mut self, _: &[u8]) {
-        self.0 = true;
+        self.is_found = true;
     }
 
     fn cell(&mut self, _: Cell<'_>) {}
@@ -263,6 +313,10 @@ impl RowSink for AnyCell {
     fn end_row(&mut self) {}
 
     fn is_full(&self) -> bool {
-        self.0
+        self.is_found
+    }
+
+    fn admits(&mut self, _: usize) -> bool {
+        std::mem::replace(&mut self.has_asked, true)
     }
 }

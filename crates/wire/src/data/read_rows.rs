@@ -3,14 +3,13 @@
 use std::ops::Bound;
 
 use bytes::Bytes;
+use ebla_model::limits::ROW_SET_PARTS_MAX;
 use ebla_model::{ByteRange, Error, Filter, Query, Result, RowSet, TableName};
 
 use super::range::ROWS;
 use super::{filter, table_name};
 use crate::proto::{Field, Fields, Put};
 
-/// More than fit the 512 KiB that Cloud Bigtable allows a request.
-const ROW_SET_PARTS_MAX: usize = 250_000;
 const REQUEST_STATS_FULL: i64 = 2;
 
 /// A read as it was asked for.

@@ -3,28 +3,55 @@
 //! The HTTP/2 library flushes after every sizeable frame and reads 8 KiB at a time. A [`Socket`]
 //! ignores those flushes: [`Socket::drive`] runs a connection in turns, and sends at the end of
 //! each. A turn also reads only so much, so that what has arrived is dealt with before more is
-//! buffered.
+//! buffered. Between turns it keeps only the buffers that are in use, so an idle one has none.
 
+use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::wake::absorbing_own_wakes;
 
-const READ_BUFFER_BYTES: usize = 64 << 10;
 const TURN_READ_BYTES: usize = 256 << 10;
-/// A write that would take the buffer past this goes out at once, without a copy.
-const WRITE_BUFFER_BYTES: usize = 96 << 10;
+/// A write that would overfill its buffer goes out at once, without a copy.
+const BUFFER_BYTES: usize = 96 << 10;
+/// One to read into and one to write from.
+const SPARES_MAX: usize = 2;
+
+thread_local! {
+    static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Gives `buffer` its memory, if it has none.
+fn equip(buffer: &mut Vec<u8>) {
+    if buffer.capacity() == 0 {
+        let spare = SPARES.with_borrow_mut(Vec::pop);
+        *buffer = spare.unwrap_or_else(|| Vec::with_capacity(BUFFER_BYTES));
+    }
+}
+
+/// Passes the memory of `buffer` on to whichever connection this thread serves next.
+fn release(buffer: &mut Vec<u8>) {
+    let mut spare = std::mem::take(buffer);
+    spare.clear();
+    if spare.capacity() > 0 {
+        SPARES
+            .with_borrow_mut(|spares| spares.extend((spares.len() < SPARES_MAX).then_some(spare)));
+    }
+}
 
 /// A handle to the stream: one clone goes to the HTTP/2 library, and its driver keeps another.
 pub struct Socket<Io>(Arc<Mutex<Buffered<Io>>>);
 
 struct Buffered<Io> {
-    io: BufReader<Io>,
+    io: Io,
+    received: Vec<u8>,
+    /// How much of `received` the library has had.
+    taken: usize,
     unsent: Vec<u8>,
     turn_read_bytes: usize,
     has_read: bool,
@@ -39,8 +66,9 @@ impl<Io> Clone for Socket<Io> {
 impl<Io: AsyncRead + AsyncWrite + Unpin> Socket<Io> {
     /// Wraps `io`.
     pub fn new(io: Io) -> Self {
-        let io = BufReader::with_capacity(READ_BUFFER_BYTES, io);
-        let buffered = Buffered { io, unsent: Vec::new(), turn_read_bytes: 0, has_read: false };
+        let (received, unsent) = Default::default();
+        let buffered =
+            Buffered { io, received, taken: 0, unsent, turn_read_bytes: 0, has_read: false };
         Self(Arc::new(Mutex::new(buffered)))
     }
 
@@ -73,10 +101,37 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> Socket<Io> {
 }
 
 impl<Io: AsyncRead + AsyncWrite + Unpin> Buffered<Io> {
+    fn poll_receive(
+        &mut self,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.received.is_empty() {
+            if buffer.remaining() >= BUFFER_BYTES {
+                return Pin::new(&mut self.io).poll_read(context, buffer);
+            }
+            equip(&mut self.received);
+            let read = pin!(self.io.read_buf(&mut self.received)).poll(context);
+            if self.received.is_empty() {
+                release(&mut self.received);
+                return read.map_ok(drop);
+            }
+        }
+        let end = self.received.len().min(self.taken + buffer.remaining());
+        buffer.put_slice(&self.received[self.taken..end]);
+        self.taken = end;
+        if end == self.received.len() {
+            self.taken = 0;
+            release(&mut self.received);
+        }
+        Poll::Ready(Ok(()))
+    }
+
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.unsent.is_empty() {
             ready!(self.poll_send_before(context, &[]))?;
         }
+        release(&mut self.unsent);
         Pin::new(&mut self.io).poll_flush(context)
     }
 
@@ -109,7 +164,7 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> AsyncRead for Socket<Io> {
             return Poll::Pending;
         }
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut socket.io).poll_read(context, buffer))?;
+        ready!(socket.poll_receive(context, buffer))?;
         socket.turn_read_bytes += buffer.filled().len() - before;
         socket.has_read = true;
         Poll::Ready(Ok(()))
@@ -132,12 +187,13 @@ impl<Io: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
     ) -> Poll<io::Result<usize>> {
         let mut socket = self.0.lock();
         let bytes = parts.iter().map(|part| part.len()).sum();
-        while socket.unsent.len() + bytes > WRITE_BUFFER_BYTES {
+        while socket.unsent.len() + bytes > BUFFER_BYTES {
             let written = ready!(socket.poll_send_before(context, parts))?;
             if written > 0 {
                 return Poll::Ready(Ok(written));
             }
         }
+        equip(&mut socket.unsent);
         parts.iter().for_each(|part| socket.unsent.extend_from_slice(part));
         Poll::Ready(Ok(bytes))
     }

@@ -2,12 +2,13 @@
 //!
 //! Only a pattern that is neither a literal prefix nor a short list of literals gets an automaton.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
+use regex_automata::hybrid::dfa::DFA;
 use regex_automata::meta::Regex;
-use regex_automata::nfa::thompson::WhichCaptures;
+use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_syntax::hir::literal::{Extractor, Literal};
 use regex_syntax::hir::{Dot, Hir, HirKind, Look};
 
@@ -21,6 +22,8 @@ const CACHE_PATTERNS: usize = 128;
 /// Room for the states that matching builds as it goes. If they do not fit, it is only slower.
 const SCRATCH_BYTES_BASE: usize = 32 << 10;
 const SCRATCH_BYTES_PER_SOURCE_BYTE: usize = 256;
+/// About what a state takes, in the automata for both directions.
+const STATE_BYTES: usize = 64;
 /// Expanding a pattern takes time for each literal at each of its parts. A plain list of literals
 /// is spelled out already, and may be longer.
 const LITERALS_MAX: usize = 64;
@@ -31,6 +34,10 @@ pub(in crate::filter) struct Compiled {
     ranges: Vec<KeyRange>,
     /// Tells the matches from the rest. If there is none, all that is in `ranges` matches.
     automaton: Option<Regex>,
+    source: Box<[u8]>,
+    /// The same automaton, to be run a byte at a time. It is built when first needed.
+    stepwise: OnceLock<Option<DFA>>,
+    states: u64,
     memory_bytes: usize,
 }
 
@@ -84,14 +91,26 @@ fn compile(source: &[u8]) -> Result<Pattern> {
     let automaton = if starts.is_exact() && hir.properties().look_set().is_empty() {
         None
     } else {
-        let scratch_bytes = SCRATCH_BYTES_BASE + SCRATCH_BYTES_PER_SOURCE_BYTE * source.len();
+        let scratch_bytes = scratch_bytes(source);
         let automaton = automaton(hir, scratch_bytes).ok_or_else(|| {
             invalid(source, format_args!("it compiles to over {} MiB", AUTOMATON_BYTES_MAX >> 20))
         })?;
         memory_bytes += automaton.memory_usage() + scratch_bytes;
         Some(automaton)
     };
-    Ok(Pattern::Compiled(Arc::new(Compiled { ranges, automaton, memory_bytes })))
+    let states = 1 + automaton.as_ref().map_or(0, Regex::memory_usage) / STATE_BYTES;
+    Ok(Pattern::Compiled(Arc::new(Compiled {
+        ranges,
+        automaton,
+        source: source.into(),
+        stepwise: OnceLock::new(),
+        states: states as u64,
+        memory_bytes,
+    })))
+}
+
+fn scratch_bytes(source: &[u8]) -> usize {
+    SCRATCH_BYTES_BASE + SCRATCH_BYTES_PER_SOURCE_BYTE * source.len()
 }
 
 /// Drops a leading `^` and a trailing `$`, which always hold in a match of the whole subject.
@@ -123,8 +142,20 @@ fn automaton(hir: Hir, scratch_bytes: usize) -> Option<Regex> {
         .which_captures(WhichCaptures::Implicit)
         .nfa_size_limit(Some(AUTOMATON_BYTES_MAX))
         .hybrid_cache_capacity(scratch_bytes);
-    let whole = Hir::concat(vec![Hir::look(Look::Start), hir, Hir::look(Look::End)]);
-    Regex::builder().configure(config).build_from_hir(&whole).ok()
+    Regex::builder().configure(config).build_from_hir(&whole(hir)).ok()
+}
+
+fn stepwise(source: &[u8]) -> Option<DFA> {
+    let config = thompson::Config::new().utf8(false).which_captures(WhichCaptures::None);
+    let hir = whole(parse(source).ok()?);
+    let nfa = thompson::Compiler::new().configure(config).build_from_hir(&hir).ok()?;
+    let config =
+        DFA::config().cache_capacity(scratch_bytes(source)).skip_cache_capacity_check(true);
+    DFA::builder().configure(config).build_from_nfa(nfa).ok()
+}
+
+fn whole(hir: Hir) -> Hir {
+    Hir::concat(vec![Hir::look(Look::Start), hir, Hir::look(Look::End)])
 }
 
 impl Compiled {
@@ -143,6 +174,16 @@ impl Compiled {
         self.ranges
             .last()
             .is_none_or(|last| last.ends_by(subject) || last.as_single() == Some(subject))
+    }
+
+    /// The automaton in the form that can pause, if the pattern has one.
+    pub(super) fn stepwise(&self) -> Option<&DFA> {
+        self.automaton.as_ref()?;
+        self.stepwise.get_or_init(|| stepwise(&self.source)).as_ref()
+    }
+
+    pub(super) fn states(&self) -> u64 {
+        self.states
     }
 
     pub(super) fn ranges(&self) -> &[KeyRange] {

@@ -6,6 +6,7 @@
 
 mod class;
 mod compiled;
+mod matcher;
 mod parse;
 
 use std::cmp::Ordering;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use self::compiled::Compiled;
+pub(super) use self::matcher::Matcher;
 use crate::{KeyRange, Result};
 
 /// Literal text, which needs no allocation if it is as short as most names.
@@ -117,6 +119,14 @@ impl Pattern {
             Self::Literal(text) => vec![KeyRange::single(text)],
             Self::Prefix { text, .. } => vec![KeyRange::prefix(text)],
             Self::Compiled(compiled) => compiled.ranges().to_vec(),
+        }
+    }
+
+    /// About the most states that matching visits for each byte of the subject. At least 1.
+    pub(super) fn states(&self) -> u64 {
+        match self {
+            Self::Literal(_) | Self::Prefix { .. } => 1,
+            Self::Compiled(compiled) => compiled.states(),
         }
     }
 
