@@ -5,12 +5,14 @@ use std::fmt;
 use ebla_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::bounded::counter;
+
 macro_rules! number {
-    ($(#[$doc:meta] $visibility:vis $name:ident($repr:ty);)+) => {$(
+    ($(#[$doc:meta] $visibility:vis $name:ident($(#[$check:meta])? $repr:ty);)+) => {$(
         #[$doc]
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize)]
-        $visibility struct $name($visibility $repr);
+        $visibility struct $name($(#[$check])? $visibility $repr);
     )+};
 }
 
@@ -20,19 +22,19 @@ number! {
     /// Names a tablet for life. The halves of a split get new ones.
     pub TabletId(u64);
     /// The position of a record in the commit log, from 1. Zero is before every record.
-    pub Lsn(u64);
+    pub Lsn(#[serde(deserialize_with = "counter")] u64);
     /// Names one life of one server, and its log.
     pub ServerId(u64);
     /// Counts the takeovers and splits that have led to a tablet as it is.
-    pub Epoch(u64);
+    pub Epoch(#[serde(deserialize_with = "counter")] u64);
     /// Counts the changes to a table's schema.
-    pub SchemaVersion(u64);
+    pub SchemaVersion(#[serde(deserialize_with = "counter")] u64);
     /// Names a family within its table. One that is dropped and created again gets a new id.
     pub(crate) FamilyId(u32);
     /// Tells an SSTable from all others. It is random.
     pub(crate) FileId(u64);
     /// Counts a tablet's memtables. Where two layers disagree, the later generation wins.
-    pub(crate) Generation(u64);
+    pub(crate) Generation(#[serde(deserialize_with = "counter")] u64);
 }
 
 impl ServerId {

@@ -1,6 +1,6 @@
 //! A table's schema as the engine needs it: with ids, locality groups and the history of its rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ebla_model::order::compare;
@@ -11,10 +11,11 @@ use ebla_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{FamilyId, SchemaVersion};
+use crate::sstable::codec::RAW_BYTES_MAX;
 
 /// One version of a table's schema.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(from = "Definition", into = "Definition")]
+#[serde(try_from = "Unchecked", into = "Definition")]
 pub struct Layout {
     definition: Definition,
     /// In order of name, after [`Layout::TOKENS`]. An index in here is a family's *position*.
@@ -33,6 +34,11 @@ struct Definition {
     histories: BTreeMap<FamilyName, History>,
     last_family_id: FamilyId,
 }
+
+/// A definition as it has been read.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Unchecked(Definition);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct History {
@@ -163,6 +169,23 @@ impl Definition {
                 History { id: self.last_family_id, retired_rules: Vec::new() }
             });
         }
+    }
+}
+
+impl TryFrom<Unchecked> for Layout {
+    type Error = &'static str;
+
+    /// Checks only what the engine leans on. A limit on requests may be lower than it once was.
+    fn try_from(Unchecked(definition): Unchecked) -> Result<Self, Self::Error> {
+        let Definition { schema, histories, last_family_id, .. } = &definition;
+        let ids: BTreeSet<_> = histories.values().map(|history| history.id).collect();
+        let is_sound = histories.keys().eq(schema.families.keys())
+            && ids.len() == histories.len()
+            && ids.iter().all(|id| (1..=last_family_id.0).contains(&id.0))
+            && last_family_id.0 < 1 << 31
+            && histories.values().all(|it| it.retired_rules.is_sorted_by_key(|rule| rule.until))
+            && schema.groups.values().all(|group| (1..=RAW_BYTES_MAX).contains(&group.block_bytes));
+        if is_sound { Ok(definition.into()) } else { Err("its families or groups are unsound") }
     }
 }
 

@@ -6,6 +6,7 @@
 
 #![warn(clippy::disallowed_methods)]
 
+mod bounded;
 mod budget;
 pub mod check;
 mod compact;

@@ -59,8 +59,11 @@ pub(crate) fn plan(layout: &Layout, sections: &[Arc<Section>], dropped_bytes: u6
         || (garbage_bytes > 0 && garbage_bytes * GARBAGE_SHARE >= stored_bytes(sections))
         || fragments(sections) >= FRAGMENTS_MAX
         || sections.iter().any(|section| outlived_a_rule(layout, section, layout.version()));
-    let rested =
-        sections.iter().map(|section| section.stamp.time).min().map(|time| time + MAJOR_REST);
+    let rested = sections
+        .iter()
+        .map(|section| section.stamp.time)
+        .min()
+        .map(|time| time.saturating_add(MAJOR_REST));
     let wasteful =
         if is_ripe { rested } else { expiry_due(sections).zip(rested).map(|(a, b)| a.max(b)) };
     let periodic = sections.iter().filter_map(|section| periodic_due(layout, section)).min();

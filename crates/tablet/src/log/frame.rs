@@ -71,7 +71,7 @@ impl Header {
         };
         let covered = &frame[..decoder.position];
         let is_whole = magic == MAGIC && decoder.u64()? == checksum(seed, covered);
-        let is_sane = header.payload_bytes < 1 << 48 && header.first_lsn.0 < 1 << 63;
+        let is_sane = header.payload_bytes < 1 << 48 && header.first_lsn.0 < 1 << 61;
         if is_whole && is_sane { Ok(header) } else { Err(Malformed) }
     }
 

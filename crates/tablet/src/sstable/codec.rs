@@ -17,7 +17,7 @@ use crate::ids::FileId;
 /// The method, the size before compression, and the checksum.
 pub(super) const TRAILER_BYTES: usize = 1 + 4 + 8;
 /// The largest value, with room for its key and its neighbours.
-pub(super) const RAW_BYTES_MAX: usize = 128 << 20;
+pub(crate) const RAW_BYTES_MAX: usize = 128 << 20;
 /// After blocks that would not shrink, up to this many are stored without trying.
 const SKIPS_MAX: u32 = 64;
 const TELLING_BYTES_MIN: usize = 2 << 10;
@@ -29,7 +29,9 @@ const ZSTD: u8 = 2;
 /// Where a block lies in its file, trailer included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BlockHandle {
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(crate) offset: u64,
+    #[serde(deserialize_with = "crate::bounded::block_size")]
     pub(crate) bytes: u32,
 }
 

@@ -19,6 +19,7 @@ use crate::layout::{FamilyLayout, Layout};
 pub(crate) struct SectionInfo {
     pub(crate) file: FileName,
     /// Where the section's first block starts. Its last block is the index.
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(crate) start: u64,
     pub(crate) index: BlockHandle,
     pub(crate) stamp: Stamp,
@@ -26,10 +27,14 @@ pub(crate) struct SectionInfo {
     /// The rows that count. Splitting a tablet or dropping rows narrows this, and copies nothing.
     pub(crate) rows: KeyRange,
     /// The size of those rows as stored, and before compression.
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(crate) stored_bytes: u64,
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(crate) raw_bytes: u64,
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(crate) row_count: u64,
     /// How many of them delete something in an older layer.
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(crate) deleting_rows: u64,
     pub(crate) expiry: Option<Expiry>,
     /// Whether a major compaction made it, and all of it still counts.
@@ -39,6 +44,7 @@ pub(crate) struct SectionInfo {
 /// When the cells that a GC rule ages will pass that age.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Expiry {
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(crate) raw_bytes: u64,
     pub(crate) first: Timestamp,
     /// Weighted by size.

@@ -45,6 +45,7 @@ pub(super) struct Checkpoint {
     pub(super) stamp: Stamp,
     pub(super) rule_ends: RuleEnds,
     /// The bytes of dropped rows that still lie in the tablet's files.
+    #[serde(deserialize_with = "crate::bounded::size")]
     pub(super) dropped_bytes: u64,
 }
 

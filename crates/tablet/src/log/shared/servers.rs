@@ -19,7 +19,9 @@ pub(in crate::log) const RETIRED: u64 = u64::MAX;
 /// The objects of a log from one number to another, which are one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(in crate::log) struct Span {
+    #[serde(deserialize_with = "crate::bounded::counter")]
     pub(in crate::log) first: u64,
+    #[serde(deserialize_with = "crate::bounded::counter")]
     pub(in crate::log) last: u64,
 }
 
@@ -37,6 +39,7 @@ impl Span {
 /// A log is the objects that are `kept`, and then every number above `floor` up to a seal.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::log) struct Floor {
+    #[serde(deserialize_with = "crate::bounded::counter")]
     pub(in crate::log) floor: u64,
     pub(in crate::log) kept: Vec<Span>,
 }
