@@ -55,9 +55,9 @@ async fn apply(node: &Node, batch: impl IntoIterator<Item = RowMutation>) -> Res
     node.mutate_rows(&Context::default(), &table(), batch).await?.into_iter().collect()
 }
 
-pub(crate) async fn play(node: &Node, kind: Kind, size: Size) -> Result<()> {
+/// The first life of a server, which then stops cleanly and leaves no log.
+pub(crate) async fn first_life(node: &Node, size: Size) -> Result<()> {
     let (context, table) = (&Context::default(), &table());
-    let alter = async |change| node.alter_table(context, table, vec![change]).await;
     node.create_table(context, table, schema(), vec!["t".into()]).await?;
 
     // A major compaction's files, with a row in chunks and a run long enough for restarts.
@@ -75,6 +75,13 @@ pub(crate) async fn play(node: &Node, kind: Kind, size: Size) -> Result<()> {
             .await?;
     }
     node.compact(context, table).await?;
+    node.close().await
+}
+
+/// The second, which is killed.
+pub(crate) async fn second_life(node: &Node, kind: Kind, size: Size) -> Result<()> {
+    let (context, table) = (&Context::default(), &table());
+    let alter = async |change| node.alter_table(context, table, vec![change]).await;
 
     // Four small layers, which merge. The rule retires with versions still to hide.
     for time in 4..=7 {

@@ -67,8 +67,9 @@ impl Specimen {
     pub fn make(kind: Kind, size: Size) -> (Self, Vec<Row>) {
         let made = run(1, async |runtime| {
             let medium = Self { kind, files: BTreeMap::new() }.copy();
+            history::first_life(&*medium.open(runtime.clone()).await?, size).await?;
             let node = medium.open(runtime).await?;
-            history::play(&node, kind, size).await?;
+            history::second_life(&node, kind, size).await?;
             let rows = read(&node, Query::all()).await?;
             Result::<_>::Ok((medium.specimen(), rows))
         });

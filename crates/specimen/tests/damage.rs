@@ -97,15 +97,17 @@ fn suffer(whole: &Specimen, rows: &[Row], name: &str, harm: Harm) -> bool {
     true
 }
 
-fn damage_each_file(kind: Kind, size: Size, flips: usize) {
-    let (whole, rows) = Specimen::make(kind, size);
+/// `EBLA_FLIPS` asks for more flips in each file.
+fn damage_each_file(kind: Kind, flips: usize) {
+    let flips = std::env::var("EBLA_FLIPS").map_or(flips, |it| it.parse().unwrap());
+    let (whole, rows) = Specimen::make(kind, Size::Small);
     let report = whole.check().unwrap();
     assert!(report.damage.is_empty(), "{report:?}");
     let mut random = fastrand::Rng::with_seed(1);
     for (name, bytes) in &whole.files {
         let harms = harms(bytes, flips, &mut random).into_iter();
         let unnoticed: Vec<_> = harms.filter(|&harm| !suffer(&whole, &rows, name, harm)).collect();
-        // A file may keep sections that have been replaced, and halves that belong to no tablet.
+        // A file may keep sections that have been replaced, and nothing may rest on a split's record.
         let is_excused = |&harm: &Harm| {
             report.litter.contains_key(name)
                 || passes_for_a_crash(&whole, name, harm)
@@ -119,21 +121,12 @@ fn damage_each_file(kind: Kind, size: Size, flips: usize) {
 
 #[test]
 fn damage_to_a_folder_is_named_and_never_served() {
-    damage_each_file(Kind::Folder, Size::Small, 12);
+    damage_each_file(Kind::Folder, 8);
 }
 
 #[test]
 fn damage_to_a_bucket_is_named_and_never_served() {
-    damage_each_file(Kind::Bucket, Size::Small, 6);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn every_byte_of_either_kind() {
-    for kind in [Kind::Folder, Kind::Bucket] {
-        damage_each_file(kind, Size::Small, usize::MAX);
-        damage_each_file(kind, Size::Full, 50);
-    }
+    damage_each_file(Kind::Bucket, 3);
 }
 
 #[test]

@@ -42,6 +42,8 @@ async fn floor(
     let mut versions = store.versions(series).await?;
     if let Ok(place) = versions.binary_search(&CONDEMNED) {
         found.load::<IgnoredAny>(store, &series.name(versions.remove(place))).await?;
+    } else if versions.contains(&RETIRED) {
+        found.damaged(series.name(CONDEMNED), "it is missing", Vec::new());
     }
     let Some(newest) = versions.pop() else {
         found.damaged(Directory::Servers.prefix(&[server.0]) + "*", "it is missing", Vec::new());
