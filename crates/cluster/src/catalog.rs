@@ -1,4 +1,4 @@
-//! Which tables exist, and their schemas.
+//! Which tables exist, their schemas, and the registry.
 //!
 //! One series of documents lists the tables, so two masters cannot both create a name. A table's
 //! id holds the number of the version that creates it. An id that a version at least that new does
@@ -11,9 +11,10 @@ use ebla_model::limits::TABLES_MAX;
 use ebla_model::{Error, ErrorKind, InstanceName, Result, TableName};
 use ebla_store::{Commit, Directory, Series, Store, damaged};
 use ebla_tablet::{Layout, TableId};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 const SERIES: Series<'static> = Series { directory: Directory::Catalog, key: &[] };
+const REGISTRY: Series<'static> = Series { directory: Directory::Registry, key: &[] };
 
 /// One version of the list of tables.
 #[derive(Default)]
@@ -78,6 +79,7 @@ pub(crate) struct Catalog {
     store: Arc<Store>,
     tables: Mutex<Arc<Tables>>,
     layouts: Mutex<BTreeMap<TableId, Arc<Layout>>>,
+    records: RwLock<Arc<Records>>,
 }
 
 fn schemas(table: &TableId) -> Series<'_> {
@@ -91,7 +93,12 @@ fn require_won(commit: Commit) -> Result<()> {
 
 impl Catalog {
     pub(crate) fn new(store: Arc<Store>) -> Self {
-        Self { store, tables: Mutex::default(), layouts: Mutex::default() }
+        Self {
+            store,
+            tables: Mutex::default(),
+            layouts: Mutex::default(),
+            records: RwLock::default(),
+        }
     }
 
     /// The newest list that this server has seen.
@@ -178,6 +185,35 @@ impl Catalog {
     pub(crate) async fn describe(&self, name: &TableName) -> Result<(TableId, Arc<Layout>)> {
         let table = self.current().await?.id(name)?;
         Ok((table, self.layout(table).await?.ok_or_else(|| not_found(name))?))
+    }
+
+    #[inline]
+    pub(crate) fn known_records(&self) -> Arc<Records> {
+        self.records.read().clone()
+    }
+
+    /// The registry as it was at some moment of the call.
+    pub(crate) async fn current_records(&self) -> Result<Arc<Records>> {
+        let known = self.known_records().version;
+        if (self.store.is_shared() || known == 0)
+            && let Some((version, values)) = self.store.newest(REGISTRY, known).await?
+        {
+            self.remember_records(Records { version, values });
+        }
+        Ok(self.known_records())
+    }
+
+    fn remember_records(&self, records: Records) {
+        let mut known = self.records.write();
+        if records.version > known.version {
+            *known = Arc::new(records);
+        }
+    }
+
+    pub(crate) async fn commit_records(&self, records: Records) -> Result<()> {
+        require_won(self.store.commit(REGISTRY, records.version, &records.values).await?)?;
+        self.remember_records(records);
+        Ok(())
     }
 
     pub(crate) async fn commit_layout(&self, table: TableId, layout: &Arc<Layout>) -> Result<()> {

@@ -6,8 +6,11 @@
 
 use std::sync::Arc;
 
-use ebla_model::{Error, ErrorKind, KeyRange, Result, Schema, SchemaChange, TableName};
+use ebla_model::{
+    Error, ErrorKind, KeyRange, RecordChanges, Result, Schema, SchemaChange, TableName,
+};
 use ebla_tablet::{Layout, Stored, TableId, Tablet};
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -64,12 +67,12 @@ impl Master {
     async fn change(
         &self,
         mut turn: Turn<'_>,
-        table: TableId,
+        table: Option<TableId>,
         commit: impl Future<Output = Result<u64>>,
     ) -> Result<()> {
         *turn.announced = None;
         let number = commit.await?;
-        self.announce(Some(table)).await.map_err(|cause| {
+        self.announce(table).await.map_err(|cause| {
             let message = format!("the change is made, but may not be in force yet: {cause}");
             Error::new(ErrorKind::Unknown, message)
         })?;
@@ -123,8 +126,24 @@ impl Master {
         let layout = Arc::new(layout.changed(&changes, engine.runtime.wall_time())?);
         let number = turn.tables.number;
         let commit = async { catalog.commit_layout(id, &layout).await.map(|()| number) };
-        self.change(turn, id, commit).await?;
+        self.change(turn, Some(id), commit).await?;
         Ok(layout.schema().clone())
+    }
+
+    /// Says whether `version` was the newest. Either way, every server then has the newest.
+    pub(crate) async fn change_records(
+        &self,
+        version: u64,
+        changes: RecordChanges,
+    ) -> Result<bool> {
+        let (catalog, turn) = (&self.server.catalog, self.turn().await?);
+        let (records, number) = (catalog.current_records().await?, turn.tables.number);
+        let next = (records.version == version).then(|| records.changed(changes)).transpose()?;
+        let commit = async {
+            OptionFuture::from(next.map(|next| catalog.commit_records(next))).await.transpose()?;
+            Ok(number)
+        };
+        self.change(turn, None, commit).await.map(|()| records.version == version)
     }
 
     pub(crate) async fn delete_table(&self, name: TableName) -> Result<()> {
@@ -141,7 +160,7 @@ impl Master {
         let tables = turn.tables.clone();
         let commit =
             async { catalog.commit(&tables, &name, None).await.map(|()| tables.number + 1) };
-        self.change(turn, id, commit).await?;
+        self.change(turn, Some(id), commit).await?;
         match &self.fleet {
             Some(fleet) => fleet.bury(id),
             None => {

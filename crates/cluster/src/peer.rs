@@ -1,7 +1,9 @@
 //! What nodes say to each other, as JSON. Data is forwarded as the clients' own calls.
 
 use bytes::Bytes;
-use ebla_model::{Address, Error, ErrorKind, KeyRange, Result, Schema, SchemaChange, TableName};
+use ebla_model::{
+    Address, Error, ErrorKind, KeyRange, RecordChanges, Result, Schema, SchemaChange, TableName,
+};
 use ebla_tablet::{Epoch, FileName, ServerId, TableId, TabletKey};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -25,7 +27,8 @@ pub(crate) enum Order {
     Open(Vec<TabletKey>),
     /// The reply is a report.
     Release(Vec<TabletKey>),
-    /// Drop deleted tables, and install the newest schema of this table, or of all.
+    /// Drop deleted tables, and install the newest schema of this table, or of all and the
+    /// newest registry.
     Refresh(Option<TableId>),
     /// The reply is those of the files that the server can reach.
     Holds(Vec<FileName>),
@@ -50,6 +53,7 @@ pub(crate) enum Petition {
     Create(TableName, Schema, Vec<KeyRange>),
     Alter(TableName, Vec<SchemaChange>),
     Delete(TableName),
+    ChangeRecords(u64, RecordChanges),
     Status,
     Tablets(TableName),
     Drain(Address),

@@ -25,7 +25,9 @@ pub(crate) async fn delete_all(store: &Store, directory: Directory, table: Table
 /// The names of the documents that no longer count.
 pub(crate) async fn find(store: &Store, tables: &Tables) -> Result<Vec<String>> {
     let mut litter = Vec::new();
-    for directory in [Directory::Catalog, Directory::Schemas, Directory::Manifests] {
+    for directory in
+        [Directory::Catalog, Directory::Registry, Directory::Schemas, Directory::Manifests]
+    {
         let prefix = directory.prefix(&[]);
         let mut pages = store.objects.list(&prefix);
         // Pages mostly come in order, so a series that one ends in may go on in the next.
@@ -36,8 +38,7 @@ pub(crate) async fn find(store: &Store, tables: &Tables) -> Result<Vec<String>> 
             documents.sort_unstable();
             documents.dedup();
             for series in documents.chunk_by(|a, b| a[..a.len() - 1] == b[..b.len() - 1]) {
-                let is_deleted =
-                    directory != Directory::Catalog && tables.is_deleted(TableId(series[0][0]));
+                let is_deleted = series[0].len() > 1 && tables.is_deleted(TableId(series[0][0]));
                 let (stale, current) = series.split_at(series.len() - usize::from(!is_deleted));
                 litter.extend(stale.iter().map(|numbers| directory.object(numbers)));
                 last = current.first().cloned();

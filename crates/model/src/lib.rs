@@ -17,6 +17,7 @@ mod mutation;
 mod name;
 pub mod order;
 mod query;
+mod registry;
 mod row;
 mod schema;
 mod service;
@@ -33,6 +34,7 @@ pub use mutation::{
 };
 pub use name::{FamilyName, InstanceName, TableName};
 pub use query::{KeySample, Query, ReadStats};
+pub use registry::{RecordChanges, Records, Registry};
 pub use row::{Cell, Cells, Row, RowCollector, RowSink};
 pub use schema::{Aggregate, Annotation, Codec, Family, LocalityGroup, Schema, SchemaChange};
 pub use service::{Progress, Reply, RowStream, Service};

@@ -115,6 +115,9 @@ fn cause(world: &Arc<World>, fault: Fault) {
         Fault::Pause => {
             let Some(process) = host.process() else { return };
             world.scheduler.set_paused(process.group, true);
+            if world.chance(0.3) {
+                world.etcd.revoke(&host.address);
+            }
             after(world, duration, move |world| world.scheduler.set_paused(process.group, false));
         }
         Fault::JumpClock => {
@@ -145,6 +148,9 @@ fn cause(world: &Arc<World>, fault: Fault) {
         Fault::Isolate => {
             let others = hosts().chain([Party::Bucket, Party::Etcd]);
             others.filter(|&other| other != party).for_each(|other| cut(party, other));
+            if world.chance(0.6) {
+                world.etcd.revoke(&host.address);
+            }
         }
         Fault::StopBucket => hosts().for_each(|host| cut(host, Party::Bucket)),
         Fault::LoseLease => world.etcd.revoke(&host.address),

@@ -9,9 +9,10 @@ use ebla_model::{
 };
 use ebla_routing::Network;
 use ebla_store::{Directory, MemoryObjects};
+use futures_util::future::join_all;
 
 use crate::workload::{read, table_name};
-use crate::world::{Deployment, Link, Party, Scheduler, World};
+use crate::world::{Deployment, LEASE, Link, Party, Scheduler, World};
 
 /// Three nodes, and a table with a row at the start of each tablet but the first.
 struct Stage {
@@ -21,7 +22,11 @@ struct Stage {
 }
 
 fn play(splits: &[Bytes], scenario: impl AsyncFnOnce(&Stage)) {
-    let scheduler = Scheduler::new(0);
+    play_seed(0, splits, scenario);
+}
+
+fn play_seed(seed: u64, splits: &[Bytes], scenario: impl AsyncFnOnce(&Stage)) {
+    let scheduler = Scheduler::new(seed);
     let (world, objects) = (World::new(&scheduler), MemoryObjects::default());
     let _teardown = world.teardown();
     *world.deployment.lock() = Deployment::Cluster(objects.clone());
@@ -206,4 +211,31 @@ fn reads_and_writes_need_no_master() {
         }
         assert!(world.now() - began < Duration::from_secs(1), "some call waited for the master");
     });
+}
+
+#[test]
+#[ignore]
+fn every_tablet_takes_writes_within_two_seconds_of_the_lease() {
+    for seed in 0..36 {
+        play_seed(seed, &letters(), async |stage| {
+            let (world, victim) = (&stage.world, seed as usize % 3);
+            let survivor = stage.node((victim + 1) % 3);
+            let client =
+                ebla_routing::connect(world.outside.clone(), stage.link(), survivor.clone());
+            let client = client.await.unwrap();
+            if seed % 2 == 0 {
+                world.hosts[victim].kill(world);
+            } else {
+                world.scheduler.set_paused(world.hosts[victim].process().unwrap().group, true);
+            }
+            let (began, keys) = (world.now(), letters());
+            let calls = [&client, &survivor].into_iter().flat_map(|service| {
+                keys.iter()
+                    .map(|key| async { while stage.write(&**service, key).await.is_err() {} })
+            });
+            join_all(calls).await;
+            let took = world.now() - began;
+            assert!(took < LEASE + Duration::from_secs(2), "seed {seed}: {took:?}");
+        });
+    }
 }

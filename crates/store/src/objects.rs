@@ -12,6 +12,8 @@ use futures_util::stream::BoxStream;
 pub enum Directory {
     /// Which tables exist.
     Catalog,
+    /// Tokens, grants and other settings.
+    Registry,
     /// Each table's schema.
     Schemas,
     /// Each tablet's range, owner, redo point and files.
@@ -28,8 +30,9 @@ pub enum Directory {
 
 impl Directory {
     /// Every directory.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Catalog,
+        Self::Registry,
         Self::Schemas,
         Self::Manifests,
         Self::SsTables,
@@ -46,6 +49,7 @@ impl Directory {
     fn name_and_extension(self) -> (&'static str, &'static str) {
         match self {
             Self::Catalog => ("catalog", "catalog"),
+            Self::Registry => ("registry", "registry"),
             Self::Schemas => ("schemas", "schema"),
             Self::Manifests => ("manifests", "manifest"),
             Self::SsTables => ("sstables", "sst"),

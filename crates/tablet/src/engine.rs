@@ -151,6 +151,12 @@ impl Engine {
         }
     }
 
+    /// Whether the engine is running, and sure not to have been replaced.
+    #[inline]
+    pub fn is_trusted(&self) -> bool {
+        !self.is_stopping.load(Ordering::Relaxed) && self.lease().is_none_or(Lease::is_valid)
+    }
+
     /// Gives up every tablet as it stands, for a successor to recover. `cause` follows "since".
     pub fn fence(&self, cause: &str) {
         self.lease().inspect(|lease| lease.revoke(cause));

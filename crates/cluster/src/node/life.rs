@@ -62,6 +62,8 @@ impl Life {
         });
         let enlist = async {
             engine.enlist().await?;
+            // Any later change is announced to this server.
+            life.server.catalog.current_records().await?;
             life.check_same_store().await
         };
         if let Err(error) = in_time(runtime.within(START_PATIENCE, enlist).await) {

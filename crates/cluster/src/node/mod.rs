@@ -4,6 +4,7 @@ mod alone;
 mod life;
 mod member;
 mod peers;
+mod registry;
 mod service;
 
 use std::path::Path;

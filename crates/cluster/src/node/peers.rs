@@ -161,6 +161,10 @@ async fn grant(server: &Arc<Server>, master: &Arc<Master>, petition: Petition) -
         (Petition::Delete(name), _) => Ok(peer::encode(
             &server.detached(|_| async move { master.delete_table(name).await }).await?,
         )),
+        (Petition::ChangeRecords(version, changes), _) => {
+            let change = async move { master.change_records(version, changes).await };
+            Ok(peer::encode(&server.detached(|_| change).await?))
+        }
         (Petition::Status, Some(fleet)) => Ok(peer::encode(&fleet.status().await)),
         (Petition::Status, None) => Ok(peer::encode(&status_alone(server))),
         (Petition::Tablets(name), Some(fleet)) => Ok(peer::encode(&fleet.tablets(&name).await?)),

@@ -138,6 +138,9 @@ impl Server {
     /// Drops the tables that have been deleted, and installs the newest schema of `table`, or of all.
     pub(crate) async fn refresh(&self, table: Option<TableId>) -> Result<()> {
         let _schemas = self.schemas.lock().await;
+        if table.is_none() {
+            self.catalog.current_records().await?;
+        }
         self.drop_deleted_tables().await?;
         let mut tables: Vec<_> = self.tables.read().values().cloned().collect();
         tables.retain(|open| table.is_none_or(|table| open.id == table));

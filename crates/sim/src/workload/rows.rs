@@ -2,11 +2,18 @@
 
 use std::time::Duration;
 
-use ebla_model::{ByteRange, ConditionalMutation, Filter, ModifyRule, Query, Row, RowMutation};
+use ebla_model::{
+    ByteRange, ConditionalMutation, Context, Filter, ModifyRule, Query, Row, RowMutation,
+};
+
+use ebla_routing::Network;
+use ebla_runtime::Runtime;
+use futures_util::future::join_all;
 
 use super::Workload;
 use super::client::{Client, Fate};
 use super::ledger::{ROWS, encode_list, key, list_of, row_of};
+use crate::world::{Host, Link, Party};
 
 impl Workload {
     pub(super) async fn use_rows(&self, writer: usize, end: Duration) {
@@ -23,7 +30,30 @@ impl Workload {
                 7..10 => self.read(&mut client, vec![row], Query::keys([key(row)])).await,
                 _ => self.scan(&mut client).await,
             };
+            if kind < 4 && world.now() < world.weather.lock().calm_from {
+                self.ask_every_node(row).await;
+            }
         }
+    }
+
+    /// A node that has lost a row and does not know it yet is rarely asked by chance.
+    async fn ask_every_node(&self, row: usize) {
+        let (world, before) = (&self.world, self.ledger.lock().known[row]);
+        let deadline = Some(world.outside.now() + Duration::from_millis(50));
+        let context = &Context { deadline, is_direct: true, ..Context::default() };
+        let link = &Link { world: world.clone(), party: Party::Clients };
+        let ask = |host: &Host| {
+            let node = link.peer(&host.address).expect("a known address");
+            async move {
+                if let (mut rows, Ok(())) =
+                    super::read(&*node, context, &self.table, Query::keys([key(row)])).await
+                {
+                    let found = rows.pop().unwrap_or_else(|| Row::new(&key(row)));
+                    self.ledger.lock().see_row(row, &found, before);
+                }
+            }
+        };
+        join_all(world.hosts.iter().map(ask)).await;
     }
 
     /// Writes to every row and reads them all, trying again until `end`.

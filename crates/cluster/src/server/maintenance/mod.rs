@@ -20,6 +20,7 @@ use policy::{Candidate, Conditions, Job};
 const TICK: Duration = Duration::from_secs(1);
 /// After this long without a write, memtables are flushed and the log is removed.
 const IDLE_AFTER: Duration = Duration::from_secs(30);
+const LOADING_FOR: Duration = Duration::from_secs(3);
 /// Load is judged over this long, so that a burst splits nothing.
 const LOAD_WINDOW: Duration = Duration::from_secs(20);
 const REST_AFTER_FAILED_FLUSH: Duration = Duration::from_secs(1);
@@ -57,6 +58,8 @@ struct Scheduler {
     board: Arc<Mutex<Board>>,
     /// The log's last record, and since when it has been that.
     last_write: (Lsn, Instant),
+    /// The same of its last overdue record.
+    last_overdue: (Lsn, Instant),
     load_window_start: Instant,
 }
 
@@ -67,6 +70,7 @@ pub(crate) async fn run(server: Arc<Server>) {
         server,
         board: Arc::default(),
         last_write: (engine.last_lsn(), now),
+        last_overdue: (Lsn::default(), now),
         load_window_start: now,
     };
     while engine.check_running().is_ok() {
@@ -96,6 +100,10 @@ impl Scheduler {
         if last_lsn != self.last_write.0 {
             self.last_write = (last_lsn, now);
         }
+        let overdue = engine.overdue_lsn();
+        if overdue > self.last_overdue.0 {
+            self.last_overdue = (overdue, now);
+        }
         let tablets = self.server.tablets();
         let candidates = self.survey(&tablets, now);
         self.server.release_log(
@@ -108,7 +116,10 @@ impl Scheduler {
             now: wall_time,
             is_idle: now - self.last_write.1 >= IDLE_AFTER,
             is_off_peak: options.off_peak.is_none_or(|window| window.contains(wall_time)),
-            overdue: engine.overdue_lsn(),
+            is_loading: engine.store.is_shared()
+                && self.last_overdue.0 > Lsn::default()
+                && now - self.last_overdue.1 < LOADING_FOR,
+            overdue,
             excess_bytes: engine.memtable_bytes().saturating_sub(engine.flush_start_bytes()),
             tablet_bytes: options.tablet_bytes,
         };

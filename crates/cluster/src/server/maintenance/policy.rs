@@ -9,6 +9,9 @@ const MEMTABLE_AGE_MAX: Timestamp = 60 * 60 * 1_000_000;
 const HOT_REQUESTS_PER_SECOND: u64 = 20_000;
 /// Splits by load stop at this fraction of the size at which tablets split anyway.
 const HOT_SIZE_DIVISOR: u64 = 4;
+/// A shared log is short, so a bulk load makes many small layers. They are merged this many at a
+/// time, which is still below the depth that slows writers.
+const LOADING_DEPTH: usize = 12;
 
 /// The state of the server as a whole.
 #[derive(Default)]
@@ -18,6 +21,8 @@ pub(super) struct Conditions {
     pub(super) is_idle: bool,
     /// Whether major compactions may start.
     pub(super) is_off_peak: bool,
+    /// Whether writes are coming so fast that a shared log has lately forced a flush.
+    pub(super) is_loading: bool,
     /// The log wants the records up to this one flushed.
     pub(super) overdue: Lsn,
     /// By how much the memtables are past the size at which flushing starts.
@@ -83,7 +88,10 @@ pub(super) fn jobs(tablets: &[Candidate], conditions: &Conditions) -> Vec<(usize
             conditions.is_off_peak && status.major_due.is_some_and(|due| due <= conditions.now);
         [
             (Job::SplitBySize, may_split && status.stored_bytes > conditions.tablet_bytes),
-            (Job::Merge, status.is_merge_due),
+            (
+                Job::Merge,
+                status.is_merge_due && (!conditions.is_loading || status.depth >= LOADING_DEPTH),
+            ),
             (Job::SplitByLoad, is_hot),
             (Job::Major, is_major_due || status.must_regroup),
         ]

@@ -95,6 +95,11 @@ impl Lease {
     }
 
     #[inline]
+    pub(crate) fn is_valid(&self) -> bool {
+        self.covers(self.now())
+    }
+
+    #[inline]
     fn covers(&self, moment: u64) -> bool {
         moment < self.valid_until.load(Ordering::Relaxed)
     }

@@ -35,8 +35,9 @@ use servers::{Floor, Span};
 /// An object is sent only once the one this many before it is durable. Part of the format: it
 /// tells an object that never arrived from one that has been lost.
 const IN_FLIGHT_MAX: usize = 8;
-/// Small frames are sent at most this often, and at most twice in the time that a PUT takes.
-const SPACING_MIN: Duration = Duration::from_millis(4);
+/// Small frames go twice in the time that a PUT takes, at most. On a store so fast that this is
+/// less than [`OVERLAP_MIN`] apart, they go one after another.
+const OVERLAP_MIN: Duration = Duration::from_millis(4);
 /// A frame this large is worth its PUT, and goes as soon as there is room.
 const LARGE_FRAME_BYTES: usize = 2 << 20;
 /// Writers wait this long for a failing store, and are then told.
@@ -151,8 +152,8 @@ impl SharedLog {
         let spacing = match flight.objects.len() {
             IN_FLIGHT_MAX.. => return Some(PATIENCE),
             _ if queued_bytes >= LARGE_FRAME_BYTES => return None,
-            0 => SPACING_MIN,
-            _ => SPACING_MIN.max(flight.latency / 2),
+            0 => return None,
+            _ => OVERLAP_MIN.max(flight.latency / 2),
         };
         spacing.checked_sub(self.runtime.now() - flight.last_sent?).filter(|wait| !wait.is_zero())
     }
