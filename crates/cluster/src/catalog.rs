@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ebla_model::limits::TABLES_MAX;
-use ebla_model::{Error, ErrorKind, InstanceName, Result, TableName};
+use ebla_model::{Error, ErrorKind, InstanceName, Records, Result, TableName};
 use ebla_store::{Commit, Directory, Series, Store, damaged};
 use ebla_tablet::{Layout, TableId};
 use parking_lot::{Mutex, RwLock};
