@@ -214,9 +214,9 @@ fn reads_and_writes_need_no_master() {
 }
 
 #[test]
-#[ignore]
+
 fn every_tablet_takes_writes_within_two_seconds_of_the_lease() {
-    for seed in 0..36 {
+    for seed in 0..48 {
         play_seed(seed, &letters(), async |stage| {
             let (world, victim) = (&stage.world, seed as usize % 3);
             let survivor = stage.node((victim + 1) % 3);

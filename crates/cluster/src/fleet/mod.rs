@@ -105,8 +105,9 @@ impl Fleet {
                 self.dispatch().boxed(),
                 self.survey().boxed(),
                 self.balance().boxed(),
-                self.publish_upper_levels().boxed(),
+                self.publish_root().boxed(),
                 self.publish_metadata().boxed(),
+                self.publish_tables().boxed(),
                 self.collect().boxed(),
             ];
             join_all(loops).await

@@ -1,6 +1,6 @@
 //! Writes down where tablets are. Nothing waits for it but those who look.
 //!
-//! A write to METADATA must first find METADATA, so the levels above have a loop of their own.
+//! A write to one level waits until the level above is right, so each has a loop of its own.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -36,38 +36,37 @@ fn entries<'a>(state: &'a State, table: &TableName) -> impl Iterator<Item = &'a 
 }
 
 impl Fleet {
-    /// Keeps the coordinator and the root tablet up to date.
-    pub(super) async fn publish_upper_levels(&self) {
-        let (roster, mut published) = (self.membership.roster(), BTreeMap::new());
+    pub(super) async fn publish_root(&self) {
+        let roster = self.membership.roster();
         loop {
-            let news = self.until(|state| {
-                let root = entries(state, &ROOT).find_map(|entry| state.address_of(entry)).cloned();
-                let root = root.filter(|node| roster.borrow().root.as_ref() != Some(node));
+            let moved = self.until(|state| {
+                let node = entries(state, &ROOT).find_map(|entry| state.address_of(entry))?;
+                (roster.borrow().root.as_ref() != Some(node)).then(|| node.clone())
+            });
+            _ = self.membership.set_root(moved.await).await;
+            // Even after a success: the roster shows it a moment later.
+            self.sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    pub(super) async fn publish_metadata(&self) {
+        let mut published = BTreeMap::new();
+        loop {
+            let moved = self.until(|state| {
                 let moved = entries(state, &METADATA)
                     .filter(|it| published.get(&it.key) != Some(&it.epoch));
-                let metadata: Vec<_> = moved
-                    .filter_map(|it| Some(((it.key, it.epoch), location_row(state, it)?)))
-                    .collect();
-                (root.is_some() || !metadata.is_empty()).then_some((root, metadata))
+                let rows =
+                    moved.filter_map(|it| Some(((it.key, it.epoch), location_row(state, it)?)));
+                Some(rows.unzip::<_, _, Vec<_>, Vec<_>>()).filter(|(_, rows)| !rows.is_empty())
             });
-            let (root, metadata) = news.await;
-            if let Some(node) = root {
-                let pause = if self.membership.set_root(node).await.is_ok() {
-                    RETRY_PAUSE / 10
-                } else {
-                    RETRY_PAUSE
-                };
-                // The roster shows it a moment later.
-                self.sleep(pause).await;
-            }
-            let (epochs, rows): (Vec<_>, _) = metadata.into_iter().unzip();
+            let (epochs, rows) = moved.await;
             if self.write(&ROOT, rows).await {
                 published.extend(epochs);
             }
         }
     }
 
-    pub(super) async fn publish_metadata(&self) {
+    pub(super) async fn publish_tables(&self) {
         loop {
             let batch = self.until(|state| {
                 let count = state.unpublished.len().min(BATCH_ROWS_MAX);
