@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use ebla_cluster::check::check;
 use ebla_cluster::{Node, Options, Surroundings};
 use ebla_model::{
     Context, Family, GcRule, Progress, Query, Result, Row, RowCollector, RowMutation, Schema,
     SchemaChange, Service, TableName, Timestamp,
 };
 use ebla_runtime::{Runtime, Task};
-use ebla_store::{Access, Directory, Disk, SimulatedDisk};
+use ebla_store::{Access, Directory, Disk, Folder, SimulatedDisk};
 use parking_lot::Mutex;
 
 pub(crate) const SECOND: Timestamp = 1_000_000;
@@ -153,6 +154,15 @@ impl Db {
 
     pub(crate) async fn crash(&mut self) {
         self.cut_power();
+        self.start().await.unwrap();
+    }
+
+    /// A crash, of which `ebla check` must find no trace but litter.
+    pub(crate) async fn crash_and_check(&mut self) {
+        self.cut_power();
+        let folder = Folder::unlocked(self.runtime.clone(), Arc::new(self.disk.clone()));
+        let report = check(self.runtime.clone(), Arc::new(folder)).await.unwrap();
+        assert!(report.damage.is_empty(), "{report:?}");
         self.start().await.unwrap();
     }
 

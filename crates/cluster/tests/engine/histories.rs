@@ -312,7 +312,7 @@ async fn run(seed: u64) {
         let kind = chance.random.u8(..100);
         match kind {
             0 => db.restart().await,
-            1..3 => db.crash().await,
+            1..3 => db.crash_and_check().await,
             3..7 => {
                 interrupt(chance.change(false), chance.random.u64(..12), &mut db, &mut oracle).await
             }
