@@ -23,6 +23,9 @@ use crate::limits::CALLS_MAX;
 pub(crate) const CALL_BYTES: usize = 2 << 10;
 /// A reply this small may be left with the connection, which spares its call the wait.
 pub(crate) const LEFT_REPLY_BYTES_MAX: usize = 4 << 10;
+/// The least that an append is expected to answer with, which bounds how many are in flight when
+/// their cells turn out to be large.
+const APPEND_BYTES_MIN: usize = 64 << 10;
 /// The window that every HTTP/2 stream starts with, whatever the settings say.
 const WINDOW_BYTES_MIN: usize = 64 << 10;
 const WINDOW_BYTES_MAX: usize = 2 << 20;
@@ -48,6 +51,8 @@ pub(crate) struct Budget {
     left_replies: Arc<()>,
     /// Calls that have sent their headers, but not yet their request's length.
     unannounced_calls: AtomicUsize,
+    /// What the reply to an append is expected to take. It rises at once, and sinks slowly.
+    append_bytes: AtomicUsize,
 }
 
 /// Which of its batches a read is about to fill.
@@ -104,6 +109,7 @@ impl Budget {
             reads_awaiting_turn: AtomicUsize::new(0),
             left_replies: Arc::default(),
             unannounced_calls: AtomicUsize::new(0),
+            append_bytes: AtomicUsize::new(side_bytes / 3),
         }
     }
 
@@ -175,6 +181,15 @@ impl Budget {
     pub(crate) fn leave_reply(&self) -> Option<Arc<()>> {
         let left_bytes = Arc::strong_count(&self.left_replies) * LEFT_REPLY_BYTES_MAX;
         (left_bytes <= self.side_bytes).then(|| Arc::clone(&self.left_replies))
+    }
+
+    pub(crate) fn expected_append_bytes(&self) -> usize {
+        self.append_bytes.load(Relaxed).max(APPEND_BYTES_MIN)
+    }
+
+    pub(crate) fn note_append(&self, reply_bytes: usize) {
+        let sunk = self.append_bytes.load(Relaxed) / 8 * 7;
+        self.append_bytes.store(sunk.max(reply_bytes), Relaxed);
     }
 
     /// Resizes `unsent` in one step, so that no read slips through between two counts. One huge

@@ -12,7 +12,6 @@ use std::time::Instant;
 
 use bytes::{Buf, Bytes};
 use ebla_model::{Error, ErrorKind, Result};
-use ebla_wire::data::ChunkEncoder;
 use ebla_wire::transport::frame::{self, Deframer};
 use ebla_wire::transport::{headers, status};
 use h2::server::SendResponse;
@@ -106,7 +105,7 @@ impl Call {
         }
     }
 
-    fn budget(&self) -> &Budget {
+    pub(crate) fn budget(&self) -> &Budget {
         &self.door.budgets[self.lane]
     }
 
@@ -260,15 +259,15 @@ impl Call {
         Error::new(ErrorKind::Unavailable, message)
     }
 
-    /// Waits for room for a reply of unknown size, and counts it ahead. Otherwise any number of calls
+    /// Waits for room for a reply of unknown size, and counts `bytes` ahead. Otherwise any number of calls
     /// could wait for the disk, and then fill their replies at once.
-    pub(crate) async fn make_room(&mut self, batch: Batch) -> Result<()> {
+    pub(crate) async fn make_room(&mut self, batch: Batch, bytes: usize) -> Result<()> {
         if !self.budget().has_room_for(batch) {
             self.count_unsent(0);
             let door = Arc::clone(&self.door);
             self.wait(Box::pin(door.budgets[self.lane].room_for(batch))).await?;
         }
-        self.count_unsent(ChunkEncoder::FULL_BYTES);
+        self.count_unsent(bytes);
         Ok(())
     }
 

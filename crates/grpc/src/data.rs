@@ -68,12 +68,16 @@ pub(crate) async fn read_modify_write(
     message: Bytes,
 ) -> Result<()> {
     let (table, key, rules) = wire::read_modify_write::decode_request(&message)?;
-    // An append is answered with the whole cell.
-    if rules.iter().any(|rule| matches!(rule.modification, Modification::Append(_))) {
-        call.make_room(Batch::First).await?;
+    let appends = rules.iter().any(|rule| matches!(rule.modification, Modification::Append(_)));
+    if appends {
+        // It is answered with the whole cell. Like a long scan, it leaves room for new reads.
+        call.make_room(Batch::Later, call.budget().expected_append_bytes()).await?;
     }
     let row = call.wait(service.read_modify_write(context, &table, key, rules)).await.flatten();
     let row = row.map_err(|error| guard_retry(error, false))?;
+    if appends {
+        call.budget().note_append(row.cells().map(|cell| cell.value.len()).sum());
+    }
     call.reply(move |out| wire::read_modify_write::encode_reply(out, &row)).await
 }
 

@@ -134,7 +134,7 @@ impl Scan {
         if has_turn || self.encoder.is_within_row() {
             call.count_unsent(self.encoder.memory_bytes().max(ChunkEncoder::FULL_BYTES));
         } else {
-            call.make_room(batch).await?;
+            call.make_room(batch, ChunkEncoder::FULL_BYTES).await?;
         }
         let mut sink = Sink { encoder: &mut self.encoder, has_turn, refused_bytes: None };
         let progress = call.wait(self.rows.fill(&mut sink)).await?;

@@ -231,15 +231,13 @@ impl Scan {
             if !leg.is_in_range && !self.enter_range(leg, tablet) {
                 return Ok(Stop::LegDone);
             }
-            if !within_row {
-                if !leg.reader.next_row(engine).await? {
-                    leg.is_in_range = false;
-                    self.leave_range(&leg.bounds);
-                    if self.is_tired() {
-                        return Ok(self.stop_between_rows(leg));
-                    }
-                    continue;
+            if !within_row && !leg.reader.next_row(engine).await? {
+                leg.is_in_range = false;
+                self.leave_range(&leg.bounds);
+                if self.is_tired() {
+                    return Ok(self.stop_between_rows(leg));
                 }
+                continue;
             }
             let is_wanted = within_row || self.feed.start_row(leg.reader.key());
             let is_last = std::mem::take(&mut within_row) && !leg.is_fresh(engine);
