@@ -1,6 +1,7 @@
 //! The chores that run a cluster.
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU16;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -38,6 +39,8 @@ pub(crate) fn test(args: &[OsString]) -> Result<()> {
     };
     run(cargo().args(["build", "--package", "ebla-cli"]))?;
     run(suite("cluster")?.arg("--show-output").args(args))?;
+    // One at a time, since each takes all of the machine.
+    run(suite("limits")?.args(["--show-output", "--test-threads=1"]).args(args))?;
     if args.is_empty() {
         run(suite("api")?.env("API_TESTS_ON_A_CLUSTER", "1"))?;
     }
@@ -55,4 +58,17 @@ pub(crate) fn failover(minutes: &OsStr) -> Result<()> {
         .env("HEAVY_WRITING_SECONDS", (u32::from(minutes) * 60).to_string())
         .args(["test", "--release", "--package", "ebla-testbed", "--test", "cluster", "--"])
         .args(["--no-capture", "amid_heavy_writing"]))
+}
+
+pub(crate) fn overload(seconds: Option<&OsString>) -> Result<()> {
+    let seconds = seconds.map_or("60".into(), |text| text.to_string_lossy());
+    let seconds: NonZeroU16 =
+        seconds.parse().with_context(|| format!("{seconds:?} is not a number of seconds"))?;
+    let programs = Tools::find()?.testbed("release")?;
+    run(cargo().args(["build", "--release", "--package", "ebla-cli"]))?;
+    run(cargo()
+        .envs(programs)
+        .env("OVERLOAD_SECONDS", seconds.to_string())
+        .args(["test", "--package", "ebla-testbed", "--test", "limits", "--"])
+        .args(["--no-capture", "--test-threads=1", "overload::"]))
 }

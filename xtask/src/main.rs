@@ -24,6 +24,7 @@ Usage: cargo xtask <chore>
   cluster-test [FILTER]  Test real clusters: kills, pauses, outages, and the API through a node
   failover MINUTES       Write heavily to a release build for that long, then time a failover
   fuzz [SECONDS] [NAME]  Fuzz each decoder, or one, for that long (30 s), guided by coverage
+  overload [SECONDS]     Send a release build ten times what it can serve, for that long (60 s)
   lint                   Check the Python code with ruff and mypy
   bench [ARGS]           Measure Ebla beside its peers";
 
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         (Some("cluster-test"), _) => cluster::test(args),
         (Some("failover"), [minutes]) => cluster::failover(minutes),
         (Some("fuzz"), [] | [_] | [_, _]) => fuzz::all(args),
+        (Some("overload"), [] | [_]) => cluster::overload(args.first()),
         (Some("lint"), []) => lint(),
         (Some("bench"), _) => bench(args),
         (Some("help" | "--help" | "-h"), []) => {

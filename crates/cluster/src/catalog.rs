@@ -222,3 +222,19 @@ impl Catalog {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tables_are_limited() {
+        let name = |id: usize| InstanceName::new("p", "i").unwrap().table(&id.to_string()).unwrap();
+        let one_more = |count| {
+            let ids = (0..count).map(|id| (name(id), TableId(id as u64))).collect();
+            Tables::new(1, ids).new_id(&name(count), 0).map_err(|error| error.kind())
+        };
+        assert!(one_more(TABLES_MAX - 1).is_ok());
+        assert_eq!(one_more(TABLES_MAX), Err(ErrorKind::ResourceExhausted));
+    }
+}

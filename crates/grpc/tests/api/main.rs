@@ -5,7 +5,9 @@
 mod aggregates;
 mod between_nodes;
 mod harness;
+mod limits;
 mod long_rows;
+mod memory;
 mod messages;
 mod parity;
 mod raw;
