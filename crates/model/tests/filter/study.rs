@@ -6,7 +6,7 @@ use crate::harness::{chain, compile, interleave, value};
 
 /// The copies of each value that `filter` yields, and the most calls that a study took.
 fn copies(filter: &Filter, values: &[Vec<u8>], studies: bool) -> (Vec<usize>, usize) {
-    let (mut evaluator, mut calls_max) = (compile(filter).unwrap(), 0);
+    let (mut evaluator, mut calls_max) = (compile(filter).expect("it is valid"), 0);
     assert!(evaluator.start_row(b"r"));
     let push = |(index, value): (usize, &Vec<u8>)| {
         // Some are left out, for a verdict must not outlast its cell.
