@@ -16,8 +16,12 @@ pub enum ErrorKind {
     AlreadyExists,
     /// The request is well formed, but the state of the table, row or folder forbids it.
     FailedPrecondition,
+    /// The caller has shown no token, or one that the database does not accept.
+    Unauthenticated,
     /// The caller may not do this.
     PermissionDenied,
+    /// Someone else has changed what the request expected to find. Nothing changed.
+    Conflict,
     /// The request can never fit the server's memory, or the disk is full.
     ResourceExhausted,
     /// The deadline passed. A write may or may not have been applied.

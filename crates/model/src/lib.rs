@@ -6,6 +6,8 @@
 
 #![warn(clippy::disallowed_methods)]
 
+mod access;
+mod aggregate;
 mod cluster;
 mod context;
 mod error;
@@ -21,10 +23,17 @@ mod registry;
 mod row;
 mod schema;
 mod service;
+mod sketch;
 mod time;
+mod view;
 
+pub use access::{
+    AccessChange, AccessList, Grant, Right, Scope, Token, TokenDigest, TokenId, TokenSummary,
+    check_principal,
+};
+pub use aggregate::{Accumulator, Aggregate, AggregateInput};
 pub use cluster::{Address, Load, Location, NodeSummary, Placement, Status, TabletSummary};
-pub use context::{Context, FamilyAccess};
+pub use context::{Context, Credentials, FamilyAccess, Proof};
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;
 pub use gc::GcRule;
@@ -36,6 +45,10 @@ pub use name::{FamilyName, InstanceName, TableName};
 pub use query::{KeySample, Query, ReadStats};
 pub use registry::{RecordChanges, Records, Registry};
 pub use row::{Cell, Cells, Row, RowCollector, RowSink};
-pub use schema::{Aggregate, Annotation, Codec, Family, LocalityGroup, Schema, SchemaChange};
-pub use service::{Progress, Reply, RowStream, Service};
+pub use schema::{Annotation, Codec, Family, LocalityGroup, Schema, SchemaChange};
+pub use service::{Progress, Prompt, Reply, RowStream, Service};
+pub use sketch::{Counted, Sketch};
 pub use time::{DeleteEnd, DeleteSpan, Granularity, TimeRange, Timestamp, WriteTime};
+pub use view::{
+    AuthorizedView, FamilySubset, Region, Subset, ViewChange, ViewId, ViewKey, check_view_id,
+};

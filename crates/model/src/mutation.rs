@@ -1,16 +1,18 @@
 //! The three ways to change a row, and what makes each valid.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 
 use crate::error::require;
 use crate::key::check_row_key;
 use crate::limits::{
-    IDEMPOTENCY_WINDOW, MUTATIONS_MAX, QUALIFIER_BYTES_MAX, ROW_WRITE_BYTES_MAX, TOKEN_BYTES_MAX,
-    TOKEN_BYTES_MIN, VALUE_BYTES_MAX,
+    IDEMPOTENCY_WINDOW, MUTATIONS_MAX, QUALIFIER_BYTES_MAX, ROW_SKETCHES_MAX, ROW_WRITE_BYTES_MAX,
+    TOKEN_BYTES_MAX, TOKEN_BYTES_MIN, VALUE_BYTES_MAX,
 };
 use crate::{
-    DeleteSpan, Error, ErrorKind, Family, FamilyAccess, FamilyName, Filter, GcRule, IntoBytes,
-    Result, Schema, Timestamp, WriteTime,
+    AggregateInput, DeleteSpan, Error, ErrorKind, Family, FamilyAccess, FamilyName, Filter, GcRule,
+    IntoBytes, Result, Schema, Timestamp, WriteTime,
 };
 
 /// One change to a row. A delete removes what was written before it, never a later write.
@@ -21,7 +23,12 @@ pub enum Mutation {
     Set { family: FamilyName, qualifier: Bytes, time: WriteTime, value: Bytes },
     /// Folds an input into a cell of an aggregate family; `None` changes nothing. Each timestamp
     /// is its own accumulator, so it cannot be the server's time.
-    Aggregate { family: FamilyName, qualifier: Bytes, time: WriteTime, input: Option<i64> },
+    Aggregate {
+        family: FamilyName,
+        qualifier: Bytes,
+        time: WriteTime,
+        input: Option<AggregateInput>,
+    },
     /// Removes versions of one column.
     DeleteColumn { family: FamilyName, qualifier: Bytes, span: DeleteSpan },
     /// Removes versions of every column of a family.
@@ -36,11 +43,19 @@ impl Mutation {
     pub fn payload_bytes(&self) -> usize {
         match self {
             Self::Set { qualifier, value, .. } => qualifier.len() + value.len(),
-            Self::Aggregate { qualifier, .. } | Self::DeleteColumn { qualifier, .. } => {
-                qualifier.len()
+            Self::Aggregate { qualifier, input, .. } => {
+                qualifier.len() + input.as_ref().map_or(0, AggregateInput::payload_bytes)
             }
+            Self::DeleteColumn { qualifier, .. } => qualifier.len(),
             Self::DeleteFamily { .. } | Self::DeleteRow { .. } => 0,
         }
+    }
+
+    /// The cell that it adds to, if that is a sketch.
+    fn sketch(&self, schema: &Schema) -> Option<(&str, &[u8], Timestamp)> {
+        let Self::Aggregate { family, qualifier, time, .. } = self else { return None };
+        schema.families.get(family)?.aggregate?.counted()?;
+        Some((family, qualifier, time.resolve(0, schema.granularity)))
     }
 
     fn check(&self, schema: &Schema, access: &FamilyAccess) -> Result<()> {
@@ -51,12 +66,17 @@ impl Mutation {
                 check_value_size(value.len())?;
                 check_plain(family, column_family(schema, access, family, qualifier)?)
             }
-            Self::Aggregate { family, qualifier, time, .. } => {
+            Self::Aggregate { family, qualifier, time, input } => {
                 require!(*time != WriteTime::Server, "an aggregate cell needs its own timestamp");
                 time.check(granularity)?;
-                let aggregate = column_family(schema, access, family, qualifier)?.aggregate;
-                require!(aggregate.is_some(), "family {family:?} is not an aggregate family");
-                Ok(())
+                let Some(aggregate) = column_family(schema, access, family, qualifier)?.aggregate
+                else {
+                    return Err(Error::invalid(format!(
+                        "family {family:?} is not an aggregate family"
+                    )));
+                };
+                let checked = input.iter().try_for_each(|input| aggregate.check(input));
+                checked.map_err(|cause| Error::invalid(format!("family {family:?}: {cause}")))
             }
             Self::DeleteColumn { family, qualifier, span } => {
                 span.check(granularity)?;
@@ -64,9 +84,10 @@ impl Mutation {
             }
             Self::DeleteFamily { family, span } => {
                 span.check(granularity)?;
-                column_family(schema, access, family, b"").map(drop)
+                access.check_column(family, None)?;
+                schema.family(family).map(drop)
             }
-            Self::DeleteRow { span } => span.check(granularity),
+            Self::DeleteRow { span } => span.check(granularity).and(access.check_row_delete()),
         }
     }
 }
@@ -83,7 +104,7 @@ fn column_family<'a>(
         "a qualifier of {} bytes is past the limit of {QUALIFIER_BYTES_MAX}",
         qualifier.len()
     );
-    access.check(family)?;
+    access.check_column(family, Some(qualifier))?;
     schema.family(family)
 }
 
@@ -119,7 +140,16 @@ fn check_row_size(bytes: usize) -> Result<()> {
 fn check_list(mutations: &[Mutation], schema: &Schema, access: &FamilyAccess) -> Result<()> {
     check_count(mutations.len())?;
     check_row_size(mutations.iter().map(Mutation::payload_bytes).sum())?;
-    mutations.iter().try_for_each(|mutation| mutation.check(schema, access))
+    mutations.iter().try_for_each(|mutation| mutation.check(schema, access))?;
+    if mutations.len() > ROW_SKETCHES_MAX {
+        let sketches: BTreeSet<_> = mutations.iter().filter_map(|it| it.sketch(schema)).collect();
+        require!(
+            sketches.len() <= ROW_SKETCHES_MAX,
+            "adding to {} HyperLogLog cells of one row is past the limit of {ROW_SKETCHES_MAX}",
+            sketches.len()
+        );
+    }
+    Ok(())
 }
 
 /// Changes to one row, applied in order and all or nothing.
@@ -175,14 +205,14 @@ impl RowMutation {
         family: &str,
         qualifier: impl IntoBytes,
         timestamp: Timestamp,
-        input: i64,
+        input: impl Into<AggregateInput>,
     ) -> Self {
         let (qualifier, time) = (qualifier.into_bytes(), WriteTime::Exact(timestamp));
         self.with(Mutation::Aggregate {
             family: family.into(),
             qualifier,
             time,
-            input: Some(input),
+            input: Some(input.into()),
         })
     }
 
@@ -229,6 +259,7 @@ impl RowMutation {
                 token.len()
             );
         }
+        access.check_row(&self.key)?;
         check_list(&self.mutations, schema, access)
     }
 
@@ -293,6 +324,7 @@ impl ConditionalMutation {
     pub fn check(&self, schema: &Schema, access: &FamilyAccess) -> Result<()> {
         check_row_key(&self.key)?;
         require!(self.if_matched.len() + self.otherwise.len() > 0, "No mutations provided");
+        access.check_row(&self.key)?;
         check_list(&self.if_matched, schema, access)?;
         check_list(&self.otherwise, schema, access)
     }
@@ -341,6 +373,7 @@ impl ModifyRule {
         check_row_key(key)?;
         require!(!rules.is_empty(), "a read-modify-write needs at least one rule");
         check_count(rules.len())?;
+        access.check_row(key)?;
         rules.iter().try_for_each(|Self { family, qualifier, .. }| {
             check_plain(family, column_family(schema, access, family, qualifier)?)
         })

@@ -1,18 +1,23 @@
 //! The interface between a database and its callers.
 
+use std::future::{Ready, ready};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either};
 
 use crate::{
-    Address, ConditionalMutation, Context, Error, ErrorKind, InstanceName, KeySample, Location,
-    ModifyRule, Query, ReadStats, Result, Row, RowMutation, RowSink, Schema, SchemaChange, Status,
-    TableName, TabletSummary,
+    AccessChange, AccessList, Address, AuthorizedView, ConditionalMutation, Context, Credentials,
+    Error, ErrorKind, InstanceName, KeySample, Location, ModifyRule, Query, ReadStats, Result,
+    Right, Row, RowMutation, RowSink, Schema, SchemaChange, Scope, Status, TableName,
+    TabletSummary, ViewChange, ViewId,
 };
 
 /// The answer to a call on a [`Service`].
 pub type Reply<'a, T> = BoxFuture<'a, Result<T>>;
+
+/// An answer that is usually at hand, and then takes no allocation.
+pub type Prompt<'a, T> = Either<Ready<Result<T>>, Reply<'a, T>>;
 
 /// Everything that can be asked of a database.
 ///
@@ -153,6 +158,57 @@ pub trait Service: Send + Sync {
         _key: Option<Bytes>,
     ) -> Reply<'a, Vec<Location>> {
         not_offered("locating tablets")
+    }
+
+    /// Checks `credentials`, and enters in `context` whose they are. A front door calls this before
+    /// it reads a request. A service with no guard takes everyone for anonymous.
+    fn authenticate<'a>(
+        &'a self,
+        _context: &'a mut Context,
+        _credentials: &'a Credentials,
+    ) -> Prompt<'a, ()> {
+        Either::Left(ready(Ok(())))
+    }
+
+    /// Refuses a caller who lacks `right` on `scope`, or with `None`, any grant that touches it.
+    /// Every other method checks for itself; this is for what a front door answers on its own.
+    fn authorize<'a>(
+        &'a self,
+        _context: &'a Context,
+        _right: Option<Right>,
+        _scope: &'a Scope,
+    ) -> Reply<'a, ()> {
+        Box::pin(ready(Ok(())))
+    }
+
+    /// The tokens and grants that the caller has or manages.
+    fn access<'a>(&'a self, _context: &'a Context) -> Reply<'a, AccessList> {
+        not_offered("access control")
+    }
+
+    /// Changes who may do what, and returns once every node goes by that.
+    fn change_access<'a>(&'a self, _context: &'a Context, _change: AccessChange) -> Reply<'a, ()> {
+        not_offered("access control")
+    }
+
+    /// The authorized views of a table that the caller may see, in order of id.
+    fn views<'a>(
+        &'a self,
+        _context: &'a Context,
+        _table: &'a TableName,
+    ) -> Reply<'a, Vec<AuthorizedView>> {
+        not_offered("authorized views")
+    }
+
+    /// Changes an authorized view, and returns it as it is now, or was before it was deleted.
+    fn change_view<'a>(
+        &'a self,
+        _context: &'a Context,
+        _table: &'a TableName,
+        _view: ViewId,
+        _change: ViewChange,
+    ) -> Reply<'a, AuthorizedView> {
+        not_offered("authorized views")
     }
 
     /// Answers another node of the same cluster. Only nodes know what the messages mean.

@@ -38,7 +38,7 @@ impl Outgoing {
         method: Method,
         encode: impl FnOnce(&mut Vec<u8>) -> Result<()>,
     ) -> Result<Self> {
-        if let FamilyAccess::Only(_) = context.families {
+        if !matches!((&context.readable, &context.writable), (FamilyAccess::All, FamilyAccess::All)) {
             return Err(unsupported("limiting a remote call to some families"));
         }
         let mut body = Vec::with_capacity(192);

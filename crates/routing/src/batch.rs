@@ -164,7 +164,7 @@ impl<'a> Batch<'a> {
     }
 
     fn check_by(&self, schema: &Schema) -> Result<Vec<Result<()>>> {
-        RowMutation::check_batch(self.entries, schema, &self.context.families)
+        RowMutation::check_batch(self.entries, schema, &self.context.writable)
     }
 
     async fn fetch_schema(&mut self) -> Result<Arc<Schema>> {
@@ -188,7 +188,7 @@ impl<'a> Batch<'a> {
             return self.outcomes.fill(Err(error));
         }
         for &index in rejected.iter().flat_map(|share| &share.indexes) {
-            self.outcomes[index] = self.entries[index].check(&schema, &self.context.families);
+            self.outcomes[index] = self.entries[index].check(&schema, &self.context.writable);
             if self.outcomes[index].is_ok() {
                 self.outcomes[index] = Err(unavailable("the table's schema has just changed"));
                 self.pending.push(index);

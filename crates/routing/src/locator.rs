@@ -133,8 +133,8 @@ pub(crate) async fn consult<T, F: Future<Output = Result<T>>>(
     ask: impl FnOnce(Context) -> F,
 ) -> Result<T> {
     let limit = retry.limit(runtime);
-    let principal = context.principal.clone();
-    let question = ask(Context { principal, deadline: Some(limit), ..Context::default() });
+    let (principal, proof) = (context.principal.clone(), context.proof);
+    let question = ask(Context { principal, proof, deadline: Some(limit), ..Context::default() });
     match runtime.within(limit.saturating_duration_since(runtime.now()), question).await {
         Some(Ok(answer)) => Ok(answer),
         Some(Err(error)) if error.kind() != ErrorKind::DeadlineExceeded => Err(repeatable(error)),

@@ -31,7 +31,7 @@ impl TableScan {
         let table = server.table(table)?;
         let layout = table.layout()?;
         table.enabled(&layout)?;
-        let scan = Scan::new(query, &layout, &context.families, table.engine.runtime.random())?;
+        let scan = Scan::new(query, &layout, &context.readable, table.engine.runtime.random())?;
         Ok(Self { table, deadline: context.deadline, scan, within: None })
     }
 

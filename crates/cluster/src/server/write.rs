@@ -60,7 +60,7 @@ impl<'a> Write<'a> {
 
     pub(crate) async fn mutate_row(&self, request: &RowMutation) -> Result<()> {
         let mutate = async |writer: &mut Writer<'_>| {
-            request.check(writer.layout().schema(), &self.context.families)?;
+            request.check(writer.layout().schema(), &self.context.writable)?;
             writer.mutate(&[request]).await.map(drop)
         };
         self.on_row(&request.key, mutate).await
@@ -68,7 +68,7 @@ impl<'a> Write<'a> {
 
     pub(crate) async fn check_and_mutate(&self, request: &ConditionalMutation) -> Result<bool> {
         let check_and_mutate = async |writer: &mut Writer<'_>| {
-            request.check(writer.layout().schema(), &self.context.families)?;
+            request.check(writer.layout().schema(), &self.context.writable)?;
             writer.check_and_mutate(request).await
         };
         self.on_row(&request.key, check_and_mutate).await
@@ -76,7 +76,7 @@ impl<'a> Write<'a> {
 
     pub(crate) async fn read_modify_write(&self, key: &Bytes, rules: &[ModifyRule]) -> Result<Row> {
         let modify = async |writer: &mut Writer<'_>| {
-            ModifyRule::check_all(key, rules, writer.layout().schema(), &self.context.families)?;
+            ModifyRule::check_all(key, rules, writer.layout().schema(), &self.context.writable)?;
             writer.read_modify_write(key, rules).await
         };
         loop {
@@ -90,7 +90,7 @@ impl<'a> Write<'a> {
     pub(crate) async fn mutate_rows(&self, batch: Vec<RowMutation>) -> Result<Vec<Result<()>>> {
         let layout = self.table.layout()?;
         let mut outcomes =
-            RowMutation::check_batch(&batch, self.table.enabled(&layout)?, &self.context.families)?;
+            RowMutation::check_batch(&batch, self.table.enabled(&layout)?, &self.context.writable)?;
         let mut pending: Vec<_> =
             (0..batch.len()).filter(|&index| outcomes[index].is_ok()).collect();
         let mut reached = Lsn::default();
@@ -159,7 +159,7 @@ impl<'a> Write<'a> {
         let Some(mut writer) = tablet.writer(self.context).await? else { return Ok(None) };
         if writer.layout().version() != checked.version() {
             entries = &entries[..1];
-            entries[0].check(self.table.enabled(writer.layout())?, &self.context.families)?;
+            entries[0].check(self.table.enabled(writer.layout())?, &self.context.writable)?;
         }
         let outcome = writer.mutate(entries).await;
         *reached = writer.finish()?.max(*reached);

@@ -86,7 +86,8 @@ async fn a_call_touches_only_the_families_of_its_context() {
     let db = Db::new(GcRule::KeepAll).await;
     db.apply(row().set_at("f", "q", 1, "secret").set_at("g", "q", 1, "open")).await;
     let mut guest = db.clone();
-    guest.context.families = FamilyAccess::Only(Arc::new(["g".into()].into()));
+    guest.context.readable = FamilyAccess::Only(Arc::new(["g".into()].into()));
+    guest.context.writable = guest.context.readable.clone();
     assert_eq!(guest.cells().await, ["r g:q@1=open"]);
     let refusal = guest.try_apply(row().set("f", "q", "v")).await.unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::PermissionDenied);

@@ -9,7 +9,7 @@ use super::Want;
 use super::hint::{Outcome, Relay};
 use super::plan::State;
 use super::program::{CellTest, Op, Program, StepId};
-use crate::Cell;
+use crate::{Cell, FamilyAccess};
 
 impl Program {
     /// Takes `cell`, which is in the column with the number `column`, through all the steps.
@@ -122,6 +122,9 @@ impl CellTest {
     #[inline]
     fn judge(&self, cell: Cell<'_>) -> Outcome {
         match self {
+            Self::Access(FamilyAccess::View(region)) => {
+                Outcome::keep_if(region.has_column(cell.family, cell.qualifier), Want::NextColumn)
+            }
             Self::Access(access) => Outcome::keep_if(access.allows(cell.family), Want::NextFamily),
             Self::Family(pattern) => {
                 let (matches, is_last) = pattern.locate(cell.family.as_bytes());

@@ -4,7 +4,7 @@
 //! without being returned: it may count towards an offset or a limit, or satisfy a predicate.
 
 use super::program::{CellTest, Op, Program, RESULT, RowTest, StepId};
-use crate::KeyRange;
+use crate::{FamilyAccess, KeyRange};
 
 /// Some columns of one family.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -183,6 +183,9 @@ impl Program {
 
 fn qualifiers_kept(test: &CellTest, family: &str) -> Keys {
     match test {
+        CellTest::Access(FamilyAccess::View(region)) => {
+            Keys::of(region.columns.get(family).cloned().unwrap_or_default())
+        }
         CellTest::Access(access) => Keys::all_if(access.allows(family)),
         CellTest::Family(pattern) => Keys::all_if(pattern.matches(family.as_bytes())),
         CellTest::Qualifier(pattern) => Keys::of(pattern.ranges()),

@@ -11,9 +11,9 @@ use ebla_model::{
 };
 use tokio::sync::{MutexGuard, RwLockReadGuard};
 
-use super::edits::{RowEdits, Value};
+use super::edits::RowEdits;
 use super::modify::Modified;
-use super::resolve::{Needs, Resolver, Stored};
+use super::resolve::{Known, Needs, Resolver, Stored};
 use crate::ids::Lsn;
 use crate::layout::Layout;
 use crate::log::record::RecordBuilder;
@@ -120,7 +120,7 @@ impl Writer<'_> {
         bytes: usize,
     ) -> Result<usize> {
         let free = entries.iter().take_while(|entry| !state.held_rows.contains(&entry.key)).count();
-        let (layout, access) = (self.layout().clone(), &self.context.families);
+        let (layout, access) = (self.layout().clone(), &self.context.writable);
         self.commit(state, bytes, |record, now| {
             let mut edits = RowEdits::default();
             for (index, entry) in entries[..free].iter().enumerate() {
@@ -146,7 +146,7 @@ impl Writer<'_> {
         let (layout, key) = (self.layout().clone(), &request.key);
         let query = Query::keys([key.clone()]).filter(request.predicate.clone());
         let seed = self.tablet.engine.runtime.random();
-        let mut scan = Scan::new(&query, &layout, &self.context.families, seed)?;
+        let mut scan = Scan::new(&query, &layout, &self.context.readable, seed)?;
 
         let _hold = self.tablet.hold(key).await;
         let mut matched = AnyCell::default();
@@ -187,7 +187,7 @@ impl Writer<'_> {
         if self.turn.is_some() && !self.tablet.has_room() {
             return Ok(None);
         }
-        let access = &self.context.families;
+        let access = &self.context.writable;
         self.commit(&mut self.tablet.state.lock(), bytes, |record, now| {
             let now = layout.schema().granularity.round_down(now);
             columns.stamp(now).encode(record, key, &layout, access)
@@ -218,10 +218,13 @@ impl Writer<'_> {
         if needs.is_empty() {
             return Ok(None);
         }
+        if needs.accumulator_bytes_max() > LARGE_CELL_BYTES {
+            self.take_turn().await;
+        }
         let mut stored = Stored::default();
         self.read_row(key, needs.selection(), |family, cell| stored.take(needs, family, cell))
             .await?;
-        Ok(Some(stored))
+        stored.check().map(Some)
     }
 
     async fn read_row(
@@ -260,18 +263,23 @@ impl Writer<'_> {
         if stored.as_ref().is_some_and(Stored::has_token) {
             return Ok(());
         }
-        let (layout, access) = (self.layout().clone(), &self.context.families);
+        let (layout, access) = (self.layout().clone(), &self.context.writable);
         self.commit(&mut self.tablet.state.lock(), size_in_record(key, mutations), |record, now| {
+            let mut folded = Vec::new();
             let mut edits = RowEdits::default();
             if let Some(idempotency) = request.and_then(|request| request.idempotency.as_ref()) {
                 idempotency.check_fresh(now)?;
                 // A client whose clock runs ahead passes the check for that much longer.
                 let remembered_from = now.max(idempotency.first_sent.unwrap_or(now));
-                edits.set(Layout::TOKENS, &idempotency.token, remembered_from, Value::Bytes(&[]));
+                edits.set(Layout::TOKENS, &idempotency.token, remembered_from, &[]);
             }
             let known = stored.as_mut().map(Stored::known);
             let mut resolver = Resolver { layout: &layout, access, now, edits: &mut edits, known };
             mutations.iter().try_for_each(|mutation| resolver.apply(mutation))?;
+            folded.extend(resolver.known.into_iter().flat_map(Known::into_folded));
+            for (family, qualifier, timestamp, value) in &folded {
+                edits.set(*family, qualifier, *timestamp, value);
+            }
             edits.encode(record, key, &layout, access)
         })
     }

@@ -30,11 +30,12 @@ const LARGE_ROW_KEY: &str = "rowKeyBase64Encoded";
 const UNKNOWN_OUTCOME_REASON: &str = "OUTCOME_UNKNOWN";
 
 /// Each kind's code comes first. The rest are codes that only other servers send.
-const CODES: [(ErrorKind, Code); 16] = [
+const CODES: [(ErrorKind, Code); 17] = [
     (ErrorKind::InvalidArgument, Code::InvalidArgument),
     (ErrorKind::NotFound, Code::NotFound),
     (ErrorKind::AlreadyExists, Code::AlreadyExists),
     (ErrorKind::FailedPrecondition, Code::FailedPrecondition),
+    (ErrorKind::Unauthenticated, Code::Unauthenticated),
     (ErrorKind::PermissionDenied, Code::PermissionDenied),
     (ErrorKind::ResourceExhausted, Code::ResourceExhausted),
     (ErrorKind::DeadlineExceeded, Code::DeadlineExceeded),
@@ -44,8 +45,9 @@ const CODES: [(ErrorKind, Code); 16] = [
     (ErrorKind::DataLoss, Code::DataLoss),
     (ErrorKind::Internal, Code::Internal),
     (ErrorKind::InvalidArgument, Code::OutOfRange),
-    (ErrorKind::PermissionDenied, Code::Unauthenticated),
     (ErrorKind::Unavailable, Code::Aborted),
+    // Only sent: from another server, the code asks for a retry.
+    (ErrorKind::Conflict, Code::Aborted),
     (ErrorKind::Unknown, Code::Cancelled),
 ];
 

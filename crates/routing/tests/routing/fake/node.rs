@@ -113,7 +113,7 @@ impl Service for Node {
     ) -> Reply<'a, ()> {
         assert!(context.is_direct);
         self.call("mutate_row", move |state| {
-            entry.check(state.enabled_schema()?, &context.families)?;
+            entry.check(state.enabled_schema()?, &context.writable)?;
             self.append(state, &entry.key, &entry.mutations)
         })
     }
@@ -127,7 +127,7 @@ impl Service for Node {
         assert!(context.is_direct);
         self.call("mutate_rows", move |state| {
             let checks =
-                RowMutation::check_batch(&batch, state.enabled_schema()?, &context.families)?;
+                RowMutation::check_batch(&batch, state.enabled_schema()?, &context.writable)?;
             let apply = |(entry, check): (&RowMutation, Result<()>)| {
                 check?;
                 if state.rng.f64() < state.faults.refusal {
