@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU16;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use xtask::{cargo, run};
@@ -48,22 +49,33 @@ pub(crate) fn test(args: &[OsString]) -> Result<()> {
 }
 
 pub(crate) fn failover(minutes: &OsStr) -> Result<()> {
-    let whole: Option<u16> = minutes.to_str().and_then(|text| text.parse().ok());
-    let whole = whole.filter(|&minutes| minutes > 0);
-    let minutes = whole.with_context(|| format!("{minutes:?} is not a number of minutes"))?;
+    let minutes: NonZeroU16 = number(minutes, "a number of minutes")?;
     let programs = Tools::find()?.testbed("release")?;
     run(cargo().args(["build", "--release", "--package", "ebla-cli"]))?;
     run(cargo()
         .envs(programs)
-        .env("HEAVY_WRITING_SECONDS", (u32::from(minutes) * 60).to_string())
+        .env("HEAVY_WRITING_SECONDS", (u32::from(minutes.get()) * 60).to_string())
         .args(["test", "--release", "--package", "ebla-testbed", "--test", "cluster", "--"])
         .args(["--no-capture", "amid_heavy_writing"]))
 }
 
+pub(crate) fn faults(minutes: &OsStr, seed: Option<&OsString>) -> Result<()> {
+    let minutes: NonZeroU16 = number(minutes, "a number of minutes")?;
+    let seed: Option<u64> = seed.map(|seed| number(seed, "a seed")).transpose()?;
+    let tools = Tools::find()?;
+    let (programs, checker) = (tools.testbed("release")?, tools.checker()?);
+    run(cargo().args(["build", "--release", "--package", "ebla-cli"]))?;
+    run(cargo()
+        .envs(programs)
+        .env("TESTBED_CHECKER", checker)
+        .env("FAULT_MINUTES", minutes.to_string())
+        .envs(seed.map(|seed| ("FAULT_SEED", seed.to_string())))
+        .args(["test", "--workspace", "--test", "faults", "--"])
+        .args(["--no-capture", "--test-threads=1"]))
+}
+
 pub(crate) fn overload(seconds: Option<&OsString>) -> Result<()> {
-    let seconds = seconds.map_or("60".into(), |text| text.to_string_lossy());
-    let seconds: NonZeroU16 =
-        seconds.parse().with_context(|| format!("{seconds:?} is not a number of seconds"))?;
+    let seconds: NonZeroU16 = number(seconds.unwrap_or(&"60".into()), "a number of seconds")?;
     let programs = Tools::find()?.testbed("release")?;
     run(cargo().args(["build", "--release", "--package", "ebla-cli"]))?;
     run(cargo()
@@ -71,4 +83,9 @@ pub(crate) fn overload(seconds: Option<&OsString>) -> Result<()> {
         .env("OVERLOAD_SECONDS", seconds.to_string())
         .args(["test", "--package", "ebla-testbed", "--test", "limits", "--"])
         .args(["--no-capture", "--test-threads=1", "overload::"]))
+}
+
+fn number<T: FromStr>(text: &OsStr, what: &str) -> Result<T> {
+    let number = text.to_str().and_then(|text| text.parse().ok());
+    number.with_context(|| format!("{text:?} is not {what}"))
 }

@@ -23,6 +23,7 @@ Usage: cargo xtask <chore>
   cluster                Run etcd, MinIO and three nodes on loopback, until Ctrl-C
   cluster-test [FILTER]  Test real clusters: kills, pauses, outages, and the API through a node
   failover MINUTES       Write heavily to a release build for that long, then time a failover
+  faults MINUTES [SEED]  Kill, pause and cut off real nodes, and have Porcupine judge the history
   fuzz [SECONDS] [NAME]  Fuzz each decoder, or one, for that long (30 s), guided by coverage
   overload [SECONDS]     Send a release build ten times what it can serve, for that long (60 s)
   lint                   Check the Python code with ruff and mypy
@@ -40,6 +41,9 @@ fn main() -> ExitCode {
         (Some("cluster"), []) => cluster::serve(),
         (Some("cluster-test"), _) => cluster::test(args),
         (Some("failover"), [minutes]) => cluster::failover(minutes),
+        (Some("faults"), [minutes, seed @ ..]) if seed.len() < 2 => {
+            cluster::faults(minutes, seed.first())
+        }
         (Some("fuzz"), [] | [_] | [_, _]) => fuzz::all(args),
         (Some("overload"), [] | [_]) => cluster::overload(args.first()),
         (Some("lint"), []) => lint(),

@@ -61,6 +61,17 @@ impl Tools {
             .map_or_else(|| self.go_install("emulator", EMULATOR_PACKAGE), Ok)
     }
 
+    /// The program that puts a history before Porcupine.
+    pub(crate) fn checker(&self) -> Result<PathBuf> {
+        let (source, path) =
+            (root().join("crates/testbed/checker"), self.target.join("tools/checker"));
+        run(Command::new("go")
+            .args(["build", "-buildvcs=false", "-o"])
+            .arg(&path)
+            .current_dir(source))?;
+        Ok(path)
+    }
+
     /// The variables by which the testbed finds etcd, MinIO and the `ebla` of a Cargo profile.
     pub(crate) fn testbed(&self, profile: &str) -> Result<[(&'static str, PathBuf); 3]> {
         Ok([

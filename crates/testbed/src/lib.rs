@@ -10,6 +10,7 @@ mod etcd;
 mod minio;
 mod node;
 mod process;
+mod proxy;
 
 use std::path::PathBuf;
 
@@ -18,6 +19,7 @@ pub use etcd::Etcd;
 pub use minio::Minio;
 pub use node::{Node, Serve};
 pub use process::{Process, free_address};
+pub use proxy::{Link, Proxy};
 
 /// Nothing listens here, so whatever dials it fails at once.
 pub const NOWHERE: &str = "127.0.0.1:1";

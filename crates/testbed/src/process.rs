@@ -75,9 +75,14 @@ impl Process {
         _ = self.child.wait();
     }
 
+    /// Sends SIGTERM.
+    pub fn terminate(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)
+    }
+
     /// Sends SIGTERM, and fails unless it ends cleanly.
     pub fn stop(&mut self) -> Result<()> {
-        self.signal(Signal::TERM)?;
+        self.terminate()?;
         match self.wait()? {
             status if status.success() => Ok(()),
             status => bail!("{} ended with {status}:\n{}", self.name, self.last_lines()),

@@ -4,11 +4,10 @@ use std::time::Instant;
 
 use ebla::{ErrorKind, Result};
 use ebla_coordinator::{Coordinator, Member, Membership};
-use ebla_testbed::{Etcd, NOWHERE};
+use ebla_testbed::{Etcd, Link, NOWHERE, Proxy};
 use tokio::time::sleep;
 
 use crate::harness::{LEASE, eventually, send};
-use crate::proxy::{Link, Proxy};
 
 const DATABASE: u64 = 7;
 
@@ -60,7 +59,7 @@ async fn members_are_listed_by_age_until_they_leave_or_fall_silent() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_member_that_was_cut_off_comes_back_as_the_youngest() {
     let etcd = Etcd::start().unwrap();
-    let proxy = Proxy::before(etcd.address);
+    let proxy = Proxy::before(etcd.address).unwrap();
     let (cut_off, other) = (join(proxy.url(), 1).await, join(etcd.url(), 2).await);
     hears(&*cut_off, &[1, 2]).await;
     proxy.set(Link::Silent);
@@ -79,7 +78,7 @@ async fn a_member_that_was_cut_off_comes_back_as_the_youngest() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_member_turns_to_the_next_url_when_one_falls_silent() {
     let etcd = Etcd::start().unwrap();
-    let proxy = Proxy::before(etcd.address);
+    let proxy = Proxy::before(etcd.address).unwrap();
     let member = try_join(&[proxy.url(), etcd.url()], DATABASE, 1).await.unwrap();
     proxy.set(Link::Silent);
     let _other = join(etcd.url(), 2).await;
@@ -134,7 +133,7 @@ async fn members_put_back_what_was_wiped_or_deleted() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_member_keeps_out_of_an_etcd_that_another_database_has_taken() {
     let mut etcd = Etcd::start().unwrap();
-    let proxy = Proxy::before(etcd.address);
+    let proxy = Proxy::before(etcd.address).unwrap();
     let member = join(proxy.url(), 1).await;
     proxy.set(Link::Broken);
     etcd.wipe().unwrap();

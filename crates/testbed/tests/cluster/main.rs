@@ -12,6 +12,5 @@ mod harness;
 mod ledger;
 mod names;
 mod operations;
-mod proxy;
 mod refusals;
 mod stores;

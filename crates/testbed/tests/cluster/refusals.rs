@@ -2,11 +2,10 @@
 
 use std::time::Instant;
 
-use ebla_testbed::{Cluster, Etcd, Minio, NOWHERE, Serve, free_address};
+use ebla_testbed::{Cluster, Etcd, Link, Minio, NOWHERE, Proxy, Serve, free_address};
 
 use crate::bucket;
 use crate::harness::PATIENCE;
-use crate::proxy::{Link, Proxy};
 
 /// Checks that the node fails without having listened, with a message that holds all of `words`.
 #[track_caller]
@@ -35,7 +34,7 @@ async fn a_store_that_is_unfit_is_refused() {
     check_refused(serve().variable("AWS_ENDPOINT_URL", format!("http://{NOWHERE}")), &["refused"]);
 
     bucket::make_public(minio).await;
-    let proxy = Proxy::before(minio.address);
+    let proxy = Proxy::before(minio.address).unwrap();
     proxy.set(Link::Unconditional);
     let careless = || serve().variable("AWS_ENDPOINT_URL", proxy.url());
     check_refused(careless(), &["create-if-absent"]);

@@ -1,13 +1,12 @@
 //! The store alone is the database, whatever kind it is and whoever served it last.
 
-use ebla_testbed::{Cluster, Etcd, Minio, Serve};
+use ebla_testbed::{Cluster, Etcd, Link, Minio, Proxy, Serve};
 use object_store::local::LocalFileSystem;
 use tokio::time::sleep;
 
 use crate::bucket;
 use crate::harness::{LEASE, connect, spread, three_nodes, with_short_lease};
 use crate::ledger::{Ledger, busy};
-use crate::proxy::{Link, Proxy};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_new_node_serves_all_once_the_nodes_their_caches_and_etcd_are_gone() {
@@ -55,7 +54,7 @@ async fn a_folder_copied_into_a_bucket_serves_and_so_does_the_copy_back() {
 #[tokio::test(flavor = "multi_thread")]
 async fn service_resumes_by_itself_after_the_store_was_down() {
     let mut cluster = Cluster::start(0, |serve, _| with_short_lease(serve)).unwrap();
-    let proxy = Proxy::before(cluster.minio.address);
+    let proxy = Proxy::before(cluster.minio.address).unwrap();
     cluster.serve = cluster.serve.variable("AWS_ENDPOINT_URL", proxy.url());
     (0..3).for_each(|_| cluster.add_node().unwrap());
     let (ledger, mut traffic) = busy(&cluster.nodes).await;
