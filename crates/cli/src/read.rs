@@ -103,7 +103,7 @@ impl Scan {
             return Ok(());
         }
         let rows = RowSet { keys: Vec::new(), ranges: vec![range.into()] };
-        let query = Query { rows, filter, limit: self.limit, reversed: self.reverse };
+        let query = Query { filter, limit: self.limit, reversed: self.reverse, ..Query::new(rows) };
 
         let mut scan = table.scan(query).await?;
         let mut out = output::stdout();
@@ -164,14 +164,14 @@ impl Selection {
     }
 }
 
-/// The cell of an aggregate family prints as its number.
+/// The cell of an aggregate family prints as its number, or as its estimate.
 fn print_cells(out: &mut impl Write, row: &Row, schema: &Schema) -> io::Result<()> {
     let key = Escaped::data(row.key()).to_string();
     for cell in row.cells() {
         let (family, qualifier) = (Escaped::data(cell.family), Escaped::data(cell.qualifier));
         write!(out, "{key}\t{family}:{qualifier}\t{}\t", cell.timestamp)?;
-        let aggregate = || schema.families.get(cell.family)?.aggregate;
-        match cell.as_i64().filter(|_| aggregate().is_some()) {
+        let aggregate = schema.families.get(cell.family).and_then(|family| family.aggregate);
+        match aggregate.and_then(|aggregate| aggregate.result(cell.value).ok()) {
             Some(number) => writeln!(out, "{number}")?,
             None => writeln!(out, "{}", Escaped::data(cell.value))?,
         }

@@ -11,8 +11,13 @@ use ebla::{Aggregate, Codec, Family, FamilyName, GcRule, LocalityGroup, Schema, 
 
 use crate::{gc_syntax, input};
 
-const AGGREGATES: &[(&str, Aggregate)] =
-    &[("sum", Aggregate::Sum), ("min", Aggregate::Min), ("max", Aggregate::Max)];
+const AGGREGATES: &[(&str, Aggregate)] = &[
+    ("sum", Aggregate::Sum),
+    ("min", Aggregate::Min),
+    ("max", Aggregate::Max),
+    ("unique", Aggregate::UniqueBytes),
+    ("unique-int", Aggregate::UniqueNumbers),
+];
 const CODECS: &[(&str, Codec)] =
     &[("auto", Codec::Auto), ("none", Codec::None), ("lz4", Codec::Lz4), ("zstd", Codec::Zstd)];
 const SWITCHES: &[(&str, bool)] = &[("on", true), ("off", false), ("true", true), ("false", false)];

@@ -1,7 +1,7 @@
 //! The commands that change data: `put` and `delete`. Each returns once its change is durable, and
 //! leaving an argument out never deletes more than a row.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::value_parser;
 use ebla::limits::VALUE_BYTES_MAX;
-use ebla::{Bytes, DeleteEnd, DeleteSpan, Granularity, RowMutation, Timestamp};
+use ebla::{
+    Aggregate, AggregateInput, Bytes, DeleteEnd, DeleteSpan, Granularity, RowMutation, Timestamp,
+};
 
 use crate::input::{Column, Notation};
 use crate::target::Target;
@@ -21,7 +23,8 @@ use crate::target::Target;
   ebla put webtable com.example/ anchor:org.example/ Example
   ebla put webtable com.example/ contents:html '<html>' --timestamp 20060815
   ebla put webtable com.example/ contents:html --file page.html
-  ebla put events /index hits:total 1 --add")]
+  ebla put events /index hits:total 1 --add
+  ebla put events /index visitors: ada@example.com --add")]
 pub(crate) struct Put {
     /// The table's id
     table: String,
@@ -35,44 +38,51 @@ pub(crate) struct Put {
     /// Take the value from this file, or from standard input if it is -
     #[arg(long, value_name = "PATH", conflicts_with = "value")]
     file: Option<PathBuf>,
-    /// The version, stored as given [default: microseconds since 1970; with --add, 0]
+    /// The version, stored as given [default: microseconds since 1970; with --add or --merge, 0]
     #[arg(long, value_parser = value_parser!(Timestamp).range(0..))]
     timestamp: Option<Timestamp>,
-    /// Fold the value, a whole number, into a cell of an aggregate family
-    #[arg(long, conflicts_with = "file")]
+    /// Fold the value into a cell of an aggregate family
+    #[arg(long, conflicts_with_all = ["file", "merge"])]
     add: bool,
+    /// Fold in all the inputs of another aggregate cell, given as `get --raw` writes it
+    #[arg(long)]
+    merge: bool,
     #[command(flatten)]
     notation: Notation,
 }
 
 impl Put {
     pub(crate) async fn run(self, target: &Target) -> Result<()> {
-        let mutation = self.mutation()?;
-        Ok(target.table(&self.table).await?.apply(mutation).await?)
-    }
-
-    fn mutation(&self) -> Result<RowMutation> {
         let row = RowMutation::new(self.notation.bytes(&self.row)?);
         let Column { family, qualifier } = self.notation.column(&self.column)?;
         let Some(qualifier) = qualifier else {
             bail!("a column is FAMILY:QUALIFIER; for an empty qualifier, write {family}:");
         };
         let text = self.value.as_deref().unwrap_or_default();
-        if self.add {
-            let number = text.to_str().and_then(|text| text.parse().ok());
-            let number =
-                number.with_context(|| format!("{text:?} is not a 64-bit whole number"))?;
-            return Ok(row.aggregate(&family, qualifier, self.timestamp.unwrap_or(0), number));
-        }
         let value = match &self.file {
             Some(path) => read_value(path).with_context(|| format!("cannot read {path:?}"))?,
             None => self.notation.bytes(text)?,
         };
-        Ok(match self.timestamp {
-            Some(timestamp) => row.set_at(&family, qualifier, timestamp, value),
-            None => row.set(&family, qualifier, value),
-        })
+        let table = target.table(&self.table).await?;
+        let mutation = if self.add || self.merge {
+            let input = match table.schema().await?.family(&family)?.aggregate {
+                _ if self.merge => AggregateInput::State(value),
+                Some(Aggregate::UniqueBytes) => AggregateInput::Bytes(value),
+                _ => AggregateInput::Number(whole_number(text)?),
+            };
+            row.aggregate(&family, qualifier, self.timestamp.unwrap_or(0), input)
+        } else if let Some(timestamp) = self.timestamp {
+            row.set_at(&family, qualifier, timestamp, value)
+        } else {
+            row.set(&family, qualifier, value)
+        };
+        Ok(table.apply(mutation).await?)
     }
+}
+
+fn whole_number(text: &OsStr) -> Result<i64> {
+    let number = text.to_str().and_then(|text| text.parse().ok());
+    number.with_context(|| format!("{text:?} is not a 64-bit whole number"))
 }
 
 /// Reads no further than it takes to tell that the value is too large.

@@ -21,6 +21,8 @@ pub const ROW_SET_PARTS_MAX: usize = 250_000;
 pub const TABLES_MAX: usize = 10_000;
 /// The most mutations in a request, or rules in a read-modify-write.
 pub const MUTATIONS_MAX: usize = 100_000;
+/// The most HyperLogLog cells that one change to a row may add to. Each may write 32 KiB.
+pub const ROW_SKETCHES_MAX: usize = 256;
 /// The most families in a table.
 pub const FAMILIES_MAX: usize = 1_000;
 /// The longest name of a family or a locality group.

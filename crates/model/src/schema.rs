@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::require;
 use crate::limits::{BLOCK_BYTES_MAX, BLOCK_BYTES_MIN, FAMILIES_MAX};
 use crate::name::check_family_name;
-use crate::{Error, ErrorKind, FamilyName, GcRule, Granularity, Result};
+use crate::{Aggregate, Error, ErrorKind, FamilyName, GcRule, Granularity, Result};
 
 /// What a table is, apart from its name and its data.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,29 +57,6 @@ impl Family {
     /// Stores the family together with the others of the locality group `group`.
     pub fn in_group(self, group: impl Into<FamilyName>) -> Self {
         Self { group: Some(group.into()), ..self }
-    }
-}
-
-/// How an aggregate family folds 64-bit inputs. A cell reads as 8 bytes, big-endian and signed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Aggregate {
-    /// Their sum, which wraps on overflow.
-    Sum,
-    /// The least of them.
-    Min,
-    /// The greatest of them.
-    Max,
-}
-
-impl Aggregate {
-    /// The state of a cell after `input`. The first input becomes the state.
-    pub fn fold(self, state: Option<i64>, input: i64) -> i64 {
-        state.map_or(input, |state| match self {
-            Self::Sum => state.wrapping_add(input),
-            Self::Min => state.min(input),
-            Self::Max => state.max(input),
-        })
     }
 }
 

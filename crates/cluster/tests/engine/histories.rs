@@ -92,7 +92,7 @@ impl Chance {
                 family: "sum".into(),
                 qualifier,
                 time,
-                input: Some(self.random.i64(-9..9)),
+                input: Some(self.random.i64(-9..9).into()),
             },
             13..16 => {
                 Mutation::Set { family, qualifier, time: WriteTime::Server, value: self.value() }
@@ -203,7 +203,7 @@ impl Chance {
             _ => RowSet { keys: self.some(6, Self::key), ranges: self.some(2, range) },
         };
         let limit = self.random.bool().then(|| self.random.u64(1..6));
-        Query { rows, filter: self.filter(), limit, reversed: self.random.bool() }
+        Query { filter: self.filter(), limit, reversed: self.random.bool(), ..Query::new(rows) }
     }
 
     /// A change that may be cut short touches each row once and brings no token, so that each row

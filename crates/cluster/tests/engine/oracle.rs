@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use ebla_model::{
-    Cell, DeleteEnd, DeleteSpan, Filter, GcRule, Modification, ModifyRule, Mutation, Query, Row,
-    RowMutation, Schema, SchemaChange, Timestamp, WriteTime,
+    AggregateInput, Cell, DeleteEnd, DeleteSpan, Filter, GcRule, Modification, ModifyRule,
+    Mutation, Query, Row, RowMutation, Schema, SchemaChange, Timestamp, WriteTime,
 };
 
 type Place = (String, Bytes, Reverse<Timestamp>);
@@ -137,10 +137,10 @@ impl Oracle {
                 cells.insert(place(family, qualifier, time), value.to_vec());
             }
             Mutation::Aggregate { family, qualifier, time, input } => {
+                let Some(AggregateInput::Number(input)) = input else { panic!("only sums") };
                 let sum = cells.entry(place(family, qualifier, time)).or_insert(vec![0; 8]);
-                *sum = (i64::from_be_bytes(sum[..].try_into().unwrap()) + input.unwrap())
-                    .to_be_bytes()
-                    .into();
+                *sum =
+                    (i64::from_be_bytes(sum[..].try_into().unwrap()) + input).to_be_bytes().into();
             }
             Mutation::DeleteColumn { family, qualifier, span } => {
                 cells.retain(|place, _| {

@@ -90,7 +90,7 @@ impl Requests {
             1 => Mutation::DeleteFamily { family, span },
             2 => Mutation::DeleteColumn { family, qualifier, span },
             3 | 4 => {
-                let input = self.pick([None, Some(0), Some(-7)]);
+                let input = self.pick([None, Some(0), Some(-7)]).map(AggregateInput::Number);
                 Mutation::Aggregate {
                     family: self.mostly("sum".into(), family),
                     qualifier,
@@ -141,7 +141,7 @@ impl Requests {
         let (keys, ranges) = (self.list(3, Self::bytes), self.list(2, Self::range));
         let rows = RowSet { keys: self.pick([keys, vec![]]), ranges: self.pick([ranges, vec![]]) };
         let limit = self.pick([None, None, Some(0), Some(2), Some(u64::MAX)]);
-        Query { rows, filter: self.filter(), limit, reversed: self.0.bool() }
+        Query { filter: self.filter(), limit, reversed: self.0.bool(), ..Query::new(rows) }
     }
 
     fn change(&mut self) -> SchemaChange {

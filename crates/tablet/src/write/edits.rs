@@ -22,12 +22,6 @@ pub(super) enum Scope<'a> {
     Column(usize, &'a [u8]),
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
-    Bytes(&'a [u8]),
-    Number([u8; 8]),
-}
-
 /// An entry of a run to be.
 struct Entry<'a> {
     family: usize,
@@ -40,7 +34,7 @@ struct Entry<'a> {
 
 enum Change<'a> {
     Delete(TimeRange),
-    Set(Timestamp, Value<'a>),
+    Set(Timestamp, &'a [u8]),
 }
 
 impl Entry<'_> {
@@ -78,7 +72,7 @@ impl<'a> RowEdits<'a> {
         family: usize,
         qualifier: &'a [u8],
         timestamp: Timestamp,
-        value: Value<'a>,
+        value: &'a [u8],
     ) {
         let (change, index) = (Change::Set(timestamp, value), self.entries.len());
         self.entries.push(Entry { family, qualifier: Some(qualifier), change, index });
@@ -182,10 +176,6 @@ fn put_entries(out: &mut Vec<u8>, entries: &[Entry<'_>]) {
         match change {
             Change::Delete(range) => run.push_delete(out, *qualifier, *range),
             Change::Set(timestamp, value) => {
-                let value = match value {
-                    Value::Bytes(bytes) => bytes,
-                    Value::Number(number) => &number[..],
-                };
                 run.push(out, Kind::Cell, qualifier.unwrap_or_default(), *timestamp, value);
             }
         }

@@ -4,7 +4,7 @@ use ebla_model::filter::{Columns, Want};
 use ebla_model::{Cell, KeyRange, ModifyRule, Result, Row, Timestamp};
 use smallvec::SmallVec;
 
-use super::edits::{RowEdits, Value};
+use super::edits::RowEdits;
 use crate::layout::Layout;
 use crate::read::selection::Selection;
 
@@ -81,12 +81,7 @@ impl<'a> Modified<'a> {
         let mut edits = RowEdits::default();
         for column in &mut self.columns {
             column.timestamp = column.timestamp.max(now);
-            edits.set(
-                column.family,
-                column.qualifier,
-                column.timestamp,
-                Value::Bytes(column.value()),
-            );
+            edits.set(column.family, column.qualifier, column.timestamp, column.value());
         }
         edits
     }

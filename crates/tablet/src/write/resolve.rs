@@ -4,6 +4,8 @@
 //! Three things must read the row first. An aggregate needs its accumulator. An idempotency token
 //! needs to know whether it has been seen. And a delete of some versions under a version limit
 //! would uncover older ones that are collected but still stored, so it deletes those as well.
+//!
+//! An aggregate cell is written once however many inputs it gets, and only if they change it.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -12,11 +14,11 @@ use bytes::Bytes;
 use ebla_model::filter::{Columns, Want};
 use ebla_model::limits::MUTATIONS_MAX;
 use ebla_model::{
-    Cell, DeleteSpan, Error, FamilyAccess, KeyRange, Mutation, Result, TimeRange, Timestamp,
-    WriteTime,
+    Accumulator, Aggregate, Cell, DeleteSpan, Error, ErrorKind, FamilyAccess, KeyRange, Mutation,
+    Result, Sketch, TimeRange, Timestamp, WriteTime,
 };
 
-use super::edits::{RowEdits, Scope, Value};
+use super::edits::{RowEdits, Scope};
 use crate::layout::Layout;
 use crate::read::selection::Selection;
 
@@ -31,6 +33,8 @@ fn may_uncover(layout: &Layout, family: usize, span: DeleteSpan) -> bool {
 pub(super) struct Needs {
     /// For each column, or each whole family, the oldest version that matters.
     oldest: BTreeMap<usize, BTreeMap<Option<Bytes>, Timestamp>>,
+    /// The cells that are added to.
+    accumulators: BTreeMap<(usize, Bytes, Timestamp), Aggregate>,
 }
 
 impl Needs {
@@ -49,7 +53,13 @@ impl Needs {
                 Mutation::Set { .. } => {}
                 Mutation::Aggregate { family, qualifier, time, .. } => {
                     let timestamp = time.resolve(0, layout.schema().granularity);
-                    needs.add(layout.position(family)?, Some(qualifier), timestamp);
+                    let family = layout.position(family)?;
+                    needs.add(family, Some(qualifier), timestamp);
+                    if let Some(aggregate) = layout.families[family].aggregate {
+                        needs
+                            .accumulators
+                            .insert((family, qualifier.clone(), timestamp), aggregate);
+                    }
                 }
                 Mutation::DeleteColumn { family, qualifier, span } => {
                     needs.add_for_delete(layout, layout.position(family)?, Some(qualifier), *span);
@@ -91,6 +101,11 @@ impl Needs {
         self.oldest.is_empty()
     }
 
+    /// About the most that the cells which are added to can hold.
+    pub(super) fn accumulator_bytes_max(&self) -> usize {
+        self.accumulators.values().filter_map(|it| it.counted()).count() * Sketch::CELL_BYTES
+    }
+
     pub(super) fn selection(&self) -> Selection {
         let columns = |wanted: &BTreeMap<Option<Bytes>, _>| {
             let ranges = wanted.keys().map(|qualifier| qualifier.as_deref().map(KeyRange::single));
@@ -102,21 +117,35 @@ impl Needs {
     }
 }
 
-/// The live versions of the columns that were read, with their values as numbers.
+/// The live versions of the columns that were read.
 #[derive(Default)]
-pub(super) struct Stored(Vec<(usize, Bytes, Versions)>);
+pub(super) struct Stored {
+    columns: Vec<(usize, Bytes, Versions)>,
+    damage: Option<Error>,
+}
 
-type Versions = BTreeMap<Timestamp, Option<i64>>;
+type Versions = BTreeMap<Timestamp, Version>;
+
+#[derive(Default)]
+struct Version {
+    /// Present if the cell is added to.
+    accumulator: Option<Accumulator>,
+    is_changed: bool,
+}
 
 impl Stored {
     /// Takes the next cell of a read of [`Needs::selection`].
     pub(super) fn take(&mut self, needs: &Needs, family: usize, cell: Cell<'_>) -> Want {
-        if self.0.last().is_none_or(|last| (last.0, &last.1[..]) != (family, cell.qualifier)) {
-            self.0.push((family, Bytes::copy_from_slice(cell.qualifier), Versions::new()));
+        let column = (family, cell.qualifier);
+        if self.columns.last().is_none_or(|last| (last.0, &last.1[..]) != column) {
+            self.columns.push((family, Bytes::copy_from_slice(cell.qualifier), Versions::new()));
         }
-        let last = self.0.len() - 1;
-        let (_, qualifier, versions) = &mut self.0[last];
-        versions.insert(cell.timestamp, cell.as_i64());
+        let last = self.columns.len() - 1;
+        let (_, qualifier, versions) = &mut self.columns[last];
+        let aggregate = needs.accumulators.get(&(family, qualifier.clone(), cell.timestamp));
+        let resumed = aggregate.map(|aggregate| aggregate.resume(cell.value));
+        let accumulator = resumed.and_then(|it| it.map_err(|error| self.damage = Some(error)).ok());
+        versions.insert(cell.timestamp, Version { accumulator, is_changed: false });
         let wanted = &needs.oldest[&family];
         let oldest = wanted.get(&None).or_else(|| wanted.get(&Some(qualifier.clone())));
         if oldest.is_some_and(|&oldest| cell.timestamp > oldest) {
@@ -126,17 +155,23 @@ impl Stored {
         }
     }
 
+    /// Fails if a cell that is added to could not be understood.
+    pub(super) fn check(self) -> Result<Self> {
+        let Some(cause) = self.damage else { return Ok(self) };
+        Err(Error::new(ErrorKind::DataLoss, format!("an aggregate cell is damaged: {cause}")))
+    }
+
     /// The columns, as a [`Resolver`] starts from them.
     pub(super) fn known(&mut self) -> Known<'_> {
-        let visits_left = (4 * self.0.len() + 10 * MUTATIONS_MAX).cast_signed();
-        let columns = self.0.iter_mut().map(|(family, qualifier, versions)| {
+        let visits_left = (4 * self.columns.len() + 10 * MUTATIONS_MAX).cast_signed();
+        let columns = self.columns.iter_mut().map(|(family, qualifier, versions)| {
             ((*family, &qualifier[..]), std::mem::take(versions))
         });
         Known { columns: columns.collect(), visits_left }
     }
 
     pub(super) fn has_token(&self) -> bool {
-        self.0.first().is_some_and(|(family, ..)| *family == Layout::TOKENS)
+        self.columns.first().is_some_and(|(family, ..)| *family == Layout::TOKENS)
     }
 }
 
@@ -158,6 +193,18 @@ pub(super) struct Known<'a> {
     visits_left: isize,
 }
 
+impl<'a> Known<'a> {
+    /// The aggregate cells that have changed and that no later delete has removed.
+    pub(super) fn into_folded(self) -> impl Iterator<Item = (usize, &'a [u8], Timestamp, Vec<u8>)> {
+        self.columns.into_iter().flat_map(|((family, qualifier), versions)| {
+            let changed = versions.into_iter().filter(|(_, version)| version.is_changed);
+            changed.filter_map(move |(timestamp, version)| {
+                Some((family, qualifier, timestamp, version.accumulator?.to_bytes()))
+            })
+        })
+    }
+}
+
 impl<'a> Resolver<'a, '_> {
     #[inline]
     pub(super) fn apply(&mut self, mutation: &'a Mutation) -> Result<()> {
@@ -165,9 +212,10 @@ impl<'a> Resolver<'a, '_> {
         match mutation {
             Mutation::Set { family, qualifier, time, value } => {
                 let (family, timestamp) = (layout.position(family)?, self.timestamp(*time));
-                self.edits.set(family, qualifier, timestamp, Value::Bytes(value));
+                self.edits.set(family, qualifier, timestamp, value);
                 if let Some(known) = &mut self.known {
-                    known.columns.entry((family, qualifier)).or_default().insert(timestamp, None);
+                    let versions = known.columns.entry((family, qualifier)).or_default();
+                    versions.insert(timestamp, Version::default());
                 }
             }
             Mutation::Aggregate { family, qualifier, time, input } => {
@@ -175,14 +223,8 @@ impl<'a> Resolver<'a, '_> {
                 if let (Some(input), Some(aggregate)) = (input, layout.families[family].aggregate) {
                     let column =
                         self.known.get_or_insert_default().columns.entry((family, qualifier));
-                    let state = column.or_default().entry(timestamp).or_default();
-                    let folded = *state.insert(aggregate.fold(*state, *input));
-                    self.edits.set(
-                        family,
-                        qualifier,
-                        timestamp,
-                        Value::Number(folded.to_be_bytes()),
-                    );
+                    let version = column.or_default().entry(timestamp).or_default();
+                    version.is_changed |= aggregate.fold(&mut version.accumulator, input)?;
                 }
             }
             Mutation::DeleteColumn { family, qualifier, span } => {

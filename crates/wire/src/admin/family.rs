@@ -6,9 +6,11 @@ use ebla_model::{Aggregate, Annotation, Error, Family, FamilyName, GcRule, Resul
 use prost::Message;
 
 use super::messages::gc_rule::{Intersection, Rule, Union};
-use super::messages::r#type::aggregate::{Aggregator, Max, Min, Sum};
+use super::messages::r#type::aggregate::{
+    Aggregator, HyperLogLogPlusPlusUniqueCount, Max, Min, Sum,
+};
 use super::messages::r#type::int64::encoding::{BigEndianBytes, Encoding};
-use super::messages::r#type::{self, Kind, int64};
+use super::messages::r#type::{self, Kind, bytes, int64};
 use super::messages::{self, ColumnFamily, Type};
 use super::needs_ebla;
 use crate::unsupported;
@@ -116,23 +118,33 @@ pub(super) fn decode_value_type(
 
 /// Checks an aggregate type, and fills in its state type.
 fn decode_aggregate(declared: &mut r#type::Aggregate) -> Result<Aggregate> {
-    let aggregate = match declared.aggregator {
-        Some(Aggregator::Sum(_)) => Aggregate::Sum,
-        Some(Aggregator::Min(_)) => Aggregate::Min,
-        Some(Aggregator::Max(_)) => Aggregate::Max,
-        Some(Aggregator::HllppUniqueCount(_)) => return Err(unsupported("HLL++ families")),
-        None => return Err(Error::invalid("an aggregate type needs an aggregator")),
+    let input = declared.input_type.as_ref().and_then(|input| input.kind.as_ref());
+    let aggregate = match (&declared.aggregator, input) {
+        (None, _) => return Err(Error::invalid("an aggregate type needs an aggregator")),
+        (Some(Aggregator::HllppUniqueCount(_)), input) => match input {
+            Some(Kind::Int64Type(_)) => Aggregate::UniqueNumbers,
+            Some(Kind::BytesType(_) | Kind::StringType(_)) => Aggregate::UniqueBytes,
+            _ => return Err(Error::invalid("an HLL++ family counts Int64, Bytes or String")),
+        },
+        (_, Some(Kind::Int64Type(input))) if is_ordered_code(input) => {
+            return Err(unsupported("aggregates in any encoding but big-endian"));
+        }
+        (Some(Aggregator::Sum(_)), Some(Kind::Int64Type(_))) => Aggregate::Sum,
+        (Some(Aggregator::Min(_)), Some(Kind::Int64Type(_))) => Aggregate::Min,
+        (Some(Aggregator::Max(_)), Some(Kind::Int64Type(_))) => Aggregate::Max,
+        _ => {
+            return Err(Error::invalid("the input type of a sum, minimum or maximum must be Int64"));
+        }
     };
-    let Some(Kind::Int64Type(input)) = declared.input_type.as_ref().and_then(|it| it.kind.as_ref())
-    else {
-        return Err(Error::invalid("the input type of a sum, minimum or maximum must be Int64"));
-    };
-    if let Some(int64::Encoding { encoding: Some(Encoding::OrderedCodeBytes(_)) }) = input.encoding
-    {
-        return Err(unsupported("aggregates in any encoding but big-endian"));
-    }
-    declared.state_type = Some(big_endian_int64());
+    declared.state_type = Some(state_type(aggregate));
     Ok(aggregate)
+}
+
+fn is_ordered_code(input: &r#type::Int64) -> bool {
+    matches!(
+        input.encoding,
+        Some(int64::Encoding { encoding: Some(Encoding::OrderedCodeBytes(_)) })
+    )
 }
 
 pub(super) fn encode_value_type(
@@ -140,15 +152,31 @@ pub(super) fn encode_value_type(
     annotation: Option<&Annotation>,
 ) -> Option<Type> {
     annotation.and_then(|annotation| Type::decode(&annotation.0[..]).ok()).or_else(|| {
-        let aggregator = Some(match aggregate? {
-            Aggregate::Sum => Aggregator::Sum(Sum {}),
-            Aggregate::Min => Aggregator::Min(Min {}),
-            Aggregate::Max => Aggregator::Max(Max {}),
-        });
-        let (input_type, state_type) = (Some(big_endian_int64()), Some(big_endian_int64()));
-        let aggregate = r#type::Aggregate { input_type, state_type, aggregator };
+        let unique = Aggregator::HllppUniqueCount(HyperLogLogPlusPlusUniqueCount {});
+        let (aggregator, input_type) = match aggregate? {
+            Aggregate::Sum => (Aggregator::Sum(Sum {}), big_endian_int64()),
+            Aggregate::Min => (Aggregator::Min(Min {}), big_endian_int64()),
+            Aggregate::Max => (Aggregator::Max(Max {}), big_endian_int64()),
+            Aggregate::UniqueNumbers => (unique, big_endian_int64()),
+            Aggregate::UniqueBytes => (unique, raw_bytes()),
+        };
+        let aggregate = r#type::Aggregate {
+            input_type: Some(input_type),
+            state_type: aggregate.map(state_type),
+            aggregator: Some(aggregator),
+        };
         Some(Type { kind: Some(Kind::AggregateType(aggregate.into())) })
     })
+}
+
+fn state_type(aggregate: Aggregate) -> Box<Type> {
+    if aggregate.counted().is_some() { raw_bytes() } else { big_endian_int64() }
+}
+
+fn raw_bytes() -> Box<Type> {
+    let encoding = Some(bytes::encoding::Encoding::Raw(bytes::encoding::Raw::default()));
+    let raw = r#type::Bytes { encoding: Some(bytes::Encoding { encoding }) };
+    Box::new(Type { kind: Some(Kind::BytesType(raw)) })
 }
 
 fn big_endian_int64() -> Box<Type> {

@@ -6,7 +6,8 @@
 use bytes::Bytes;
 use ebla_model::limits::MUTATIONS_MAX;
 use ebla_model::{
-    DeleteEnd, DeleteSpan, Error, Idempotency, Mutation, Result, RowMutation, Timestamp, WriteTime,
+    AggregateInput, DeleteEnd, DeleteSpan, Error, Idempotency, Mutation, Result, RowMutation,
+    Timestamp, WriteTime,
 };
 
 use super::range::decode_times;
@@ -22,6 +23,7 @@ const SERVER_TIME: Timestamp = -1;
 
 // The variants of `Value`.
 const BYTES_VALUE: u32 = 2;
+const STRING_VALUE: u32 = 3;
 const INT_VALUE: u32 = 6;
 const VALUE_TYPE: u32 = 7;
 const RAW_VALUE: u32 = 8;
@@ -163,12 +165,17 @@ fn encode(out: &mut Vec<u8>, mutation: &Mutation) -> Result<()> {
         }
         Mutation::Aggregate { family, qualifier, time, input } => {
             let timestamp = encode_time(out, *time)?;
-            // Only `MergeToCell` takes a null.
-            out.message(if input.is_some() { 5 } else { 6 }, |out| {
+            let is_merge = matches!(input, None | Some(AggregateInput::State(_)));
+            out.sized(if is_merge { 6 } else { 5 }, mutation.payload_bytes(), |out| {
                 out.bytes(1, family.as_bytes());
                 out.message(2, |out| out.bytes(RAW_VALUE, qualifier));
                 out.message(3, |out| out.int(RAW_TIMESTAMP, timestamp));
-                out.message(4, |out| input.map(|input| out.int(INT_VALUE, input)));
+                out.message(4, |out| match input {
+                    None => {}
+                    Some(AggregateInput::Number(number)) => out.int(INT_VALUE, *number),
+                    Some(AggregateInput::Bytes(bytes)) => out.bytes(BYTES_VALUE, bytes),
+                    Some(AggregateInput::State(state)) => out.bytes(RAW_VALUE, state),
+                });
             });
         }
         Mutation::DeleteColumn { family, qualifier, span } if is_native(mutation) => {
@@ -247,7 +254,7 @@ fn value_of(parent: Fields<'_>, tag: u32) -> Result<Option<Field<'_>>> {
     Ok(variant)
 }
 
-/// `AddToCell` or `MergeToCell`. The state of a sum, a minimum or a maximum is also an input.
+/// `AddToCell` or `MergeToCell`. Whether the input suits the family is for the service to check.
 fn decode_aggregate(fields: Fields<'_>, merge: bool, client_clock: bool) -> Result<Mutation> {
     let required = |tag, kind, message: &str| {
         let value = value_of(fields, tag)?.filter(|value| value.tag == kind);
@@ -257,14 +264,17 @@ fn decode_aggregate(fields: Fields<'_>, merge: bool, client_clock: bool) -> Resu
     let timestamp =
         required(3, RAW_TIMESTAMP, "timestamp must be a raw_timestamp_micros")?.int()?;
     let input = match value_of(fields, 4)? {
-        Some(input) if input.tag == INT_VALUE => Some(input.int()?),
-        Some(input) if merge && matches!(input.tag, RAW_VALUE | BYTES_VALUE) => {
-            let state = input.bytes()?.try_into();
-            let state = state.map_err(|_| Error::invalid("the state to merge must be 8 bytes"))?;
-            Some(i64::from_be_bytes(state))
-        }
         None if merge => None,
-        _ => return Err(Error::invalid("the input of an aggregate cell must be an int_value")),
+        Some(input) => Some(match (input.tag, merge) {
+            (INT_VALUE, false) => AggregateInput::Number(input.int()?),
+            (INT_VALUE, true) => AggregateInput::State(input.int()?.to_be_bytes().to_vec().into()),
+            (RAW_VALUE | BYTES_VALUE | STRING_VALUE, false) => {
+                AggregateInput::Bytes(input.shared()?)
+            }
+            (RAW_VALUE | BYTES_VALUE, true) => AggregateInput::State(input.shared()?),
+            _ => return Err(Error::invalid("no aggregate cell takes an input of this type")),
+        }),
+        None => return Err(Error::invalid("AddToCell needs an input")),
     };
     let time = decode_time(timestamp, client_clock);
     Ok(Mutation::Aggregate { family: fields.text(1)?.into(), qualifier, time, input })

@@ -4,8 +4,8 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 use ebla_model::{
-    ByteRange, Cell, DeleteEnd, DeleteSpan, Error, ErrorKind, Filter, Mutation, Query, Row,
-    RowCollector, RowMutation, RowSink, TableName, TimeRange, WriteTime,
+    AggregateInput, ByteRange, Cell, DeleteEnd, DeleteSpan, Error, ErrorKind, Filter, Mutation,
+    Query, Row, RowCollector, RowMutation, RowSink, TableName, TimeRange, WriteTime,
 };
 use fastrand::Rng;
 use googleapis_tonic_google_bigtable_v2::google::bigtable::v2 as google;
@@ -66,6 +66,8 @@ fn every_standard_mutation() -> RowMutation {
         .set("f", "", vec![7; 20_000])
         .set_at("f", "q", 0, "")
         .aggregate("sum", "q", 1000, -5)
+        .aggregate("unique", "q", 0, AggregateInput::bytes(""))
+        .aggregate("unique", "q", 0, AggregateInput::State("sketch".into()))
         .with(Mutation::Aggregate { family: "sum".into(), qualifier: "".into(), time, input: None })
         .delete_column("f", "q")
         .delete_versions("f", "q", DeleteSpan { start: 1, end: DeleteEnd::Before(2) })
@@ -88,9 +90,10 @@ fn through<M: Message + Default>(message: Bytes) -> Bytes {
 #[test]
 fn a_read_survives_googles_definition() {
     let query = Query::range("a"..="b").filter(every_filter()).limit(7).reversed();
-    let message = encoded(|out| read_rows::encode_request(out, &table(), &query, true));
+    let query = Query { wants_stats: true, ..query };
+    let message = encoded(|out| read_rows::encode_request(out, &table(), &query));
     let request = read_rows::decode_request(&through::<google::ReadRowsRequest>(message));
-    assert_eq!(request, Ok(read_rows::Request { table: table(), query, wants_stats: true }));
+    assert_eq!(request, Ok(read_rows::Request { table: table(), query }));
 }
 
 #[test]
@@ -130,7 +133,7 @@ fn damaged_requests_never_panic() {
     let mut write = every_standard_mutation();
     write.mutations.remove(0);
     let originals = [
-        encoded(|out| read_rows::encode_request(out, &table(), &query, true)),
+        encoded(|out| read_rows::encode_request(out, &table(), &query)),
         encoded(|out| mutate_row::encode_request(out, &table(), &write)),
     ];
     let (mut rng, mut refused) = (Rng::with_seed(1), 0);
