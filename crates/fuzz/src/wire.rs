@@ -122,7 +122,7 @@ pub(crate) fn request_seeds() -> Vec<Vec<u8>> {
     let changes = [SchemaChange::SetGcRule("f".into(), GcRule::MaxVersions(1))];
     let (table, all) = (&table(), &REQUESTS);
     vec![
-        seed(all, 0, |out| read_rows::encode_request(out, table, &query, true)),
+        seed(all, 0, |out| read_rows::encode_request(out, table, &query)),
         seed(all, 1, |out| mutate_row::encode_request(out, table, &write)),
         seed(all, 2, |out| {
             mutate_rows::encode_request(out, table, &[write.idempotent("a token.")])

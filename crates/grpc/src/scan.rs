@@ -36,8 +36,8 @@ impl Scan {
         call: &mut Call,
         message: Bytes,
     ) -> Result<Option<Box<Self>>> {
-        let Request { table, query, wants_stats } = read_rows::decode_request(&message)?;
-        let started = wants_stats.then(Instant::now);
+        let Request { table, query } = read_rows::decode_request(&message)?;
+        let started = query.wants_stats.then(Instant::now);
         call.abort_reason = Reason::REFUSED_STREAM;
         let rows = call.wait(door.service.read(context, &table, query)).await??;
         let mut scan =

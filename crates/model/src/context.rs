@@ -48,7 +48,7 @@ pub struct Credentials {
 }
 
 /// The families that a call may touch. Reads and row deletes pass over the others.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum FamilyAccess {
     /// All of them.
     #[default]

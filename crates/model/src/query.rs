@@ -17,12 +17,14 @@ pub struct Query {
     pub limit: Option<u64>,
     /// Whether rows descend. The cells of a row keep their order.
     pub reversed: bool,
+    /// Whether [`ReadStats`] must count what was seen. What was returned is always counted.
+    pub wants_stats: bool,
 }
 
 impl Query {
     /// Reads `rows`, whole and in ascending order.
     pub fn new(rows: RowSet) -> Self {
-        Self { rows, filter: Filter::PassAll, limit: None, reversed: false }
+        Self { rows, filter: Filter::PassAll, limit: None, reversed: false, wants_stats: false }
     }
 
     /// Reads every row.

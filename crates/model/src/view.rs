@@ -70,7 +70,7 @@ impl Subset {
 }
 
 /// The cells of a [`Subset`]. Each list of ranges ascends, and its ranges do not touch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     /// The rows.
     pub rows: Vec<KeyRange>,

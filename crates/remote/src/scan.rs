@@ -60,7 +60,7 @@ impl Scan {
         let is_ebla = self.channel.is_ebla();
         let remaining = self.remaining()?;
         let query = remaining.as_ref().unwrap_or(&self.query);
-        let encode = |out: &mut _| read_rows::encode_request(out, &self.table, query, is_ebla);
+        let encode = |out: &mut _| read_rows::encode_request(out, &self.table, query);
         let mut outgoing = Outgoing::new(&self.context, Method::ReadRows, encode)?;
         if is_ebla && !query.rows.ranges.is_empty() {
             outgoing.features = Some(EBLA_FEATURES.clone());

@@ -15,6 +15,7 @@ mod client;
 mod locations;
 mod locator;
 mod peers;
+mod pool;
 mod retry;
 mod router;
 mod scan;

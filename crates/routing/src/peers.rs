@@ -20,6 +20,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::RouterConfig;
 use crate::locator::Locator;
+use crate::pool::Pool;
 use crate::retry::unavailable;
 use crate::task::spawn_owned;
 
@@ -69,6 +70,7 @@ pub(crate) struct Peer {
     address: Address,
     service: Arc<dyn Service>,
     peers: Weak<Peers>,
+    pub(crate) pool: Pool,
     /// How many calls wait for the node now.
     waiting: AtomicUsize,
     /// Whether a call has begun to wait since the last tick.
@@ -174,6 +176,14 @@ impl Peers {
         self.config.local.as_ref().filter(|(address, _)| address == node).map(|(_, it)| it)
     }
 
+    /// The connection to `node`, if some call is waiting on it.
+    pub(crate) fn busy(&self, node: &Address) -> Option<Arc<Peer>> {
+        match self.known.read().get(node)? {
+            Known::Connected(peer) if peer.waiting.load(Relaxed) > 0 => Some(peer.clone()),
+            _ => None,
+        }
+    }
+
     pub(crate) async fn link(self: &Arc<Self>, node: &Address) -> Result<Link> {
         if let Some(local) = self.local(node) {
             return local.upgrade().map(Link::Local).ok_or_else(Error::closed);
@@ -202,6 +212,7 @@ impl Peers {
             address: node.clone(),
             service,
             peers: Arc::downgrade(self),
+            pool: Pool::default(),
             waiting: AtomicUsize::new(0),
             was_called: AtomicBool::new(false),
             has_answered: AtomicBool::new(false),

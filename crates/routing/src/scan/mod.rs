@@ -20,12 +20,12 @@ use tokio::sync::oneshot;
 
 use self::plan::{Segment, Unplanned};
 use self::tally::{Tally, Tallying};
-use crate::Router;
 use crate::locations::Position;
 use crate::peers::Link;
 use crate::retry::{Retry, is_unavailable, repeatable};
 use crate::router::direct;
 use crate::task::spawn_owned;
+use crate::{Router, pool};
 
 /// How many segments are opened ahead for single keys, whose replies tend to be short.
 const KEY_SEGMENTS_AHEAD: usize = 16;
@@ -71,6 +71,7 @@ struct Source {
     filter: Filter,
     is_limited: bool,
     reversed: bool,
+    wants_stats: bool,
 }
 
 impl Source {
@@ -80,6 +81,7 @@ impl Source {
             filter: self.filter.clone(),
             limit: self.is_limited.then_some(tally.rows_left),
             reversed: self.reversed,
+            wants_stats: self.wants_stats,
         }
     }
 
@@ -116,12 +118,17 @@ impl Scan {
             ([key], []) => router.0.locator.cached(table, Position::At(key)),
             _ => None,
         };
+        if let Some(location) = &known
+            && let Some(shared) = pool::read(router, &location.node, context, table, &query).await
+        {
+            return Ok(shared);
+        }
         let ranges = if known.is_some() { Ok(Vec::new()) } else { query.rows.to_ranges() };
         if known.is_none() && !ranges.as_ref().is_ok_and(|ranges| !ranges.is_empty()) {
             // There is nothing to read, but a node knows which error comes first, if any.
             Box::pin(router.check_read(context, table, &query)).await?;
         }
-        let Query { rows, filter, limit, reversed } = query;
+        let Query { rows, filter, limit, reversed, wants_stats } = query;
         let mut scan = Box::new(Self {
             source: Source {
                 router: router.clone(),
@@ -130,6 +137,7 @@ impl Scan {
                 filter,
                 is_limited: limit.is_some(),
                 reversed,
+                wants_stats,
             },
             key_count: rows.ranges.is_empty().then_some(rows.keys.len() as u64),
             current: known.map(|location| Segment { rows, location }.into()),

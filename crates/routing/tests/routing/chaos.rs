@@ -57,7 +57,8 @@ fn random_query(rng: &mut Rng) -> Query {
         rows.ranges.push(ByteRange { start, end });
     }
     let filter = if rng.u8(..4) == 0 { Filter::RowKeyRegex("7".into()) } else { Filter::PassAll };
-    Query { rows, filter, limit: rng.bool().then(|| rng.u64(..25)), reversed: rng.bool() }
+    let limit = rng.bool().then(|| rng.u64(..25));
+    Query { filter, limit, reversed: rng.bool(), ..Query::new(rows) }
 }
 
 /// Checks a read, and returns whether it ran to its end. Two rows in three exist, and only grow.

@@ -7,4 +7,5 @@ mod chaos;
 mod client;
 mod fake;
 mod reads;
+mod sharing;
 mod writes;

@@ -123,7 +123,7 @@ async fn stats_and_skipped_keys_carry_across_nodes_and_moves() {
     let cluster = round_robin(3);
     let router = cluster.warm_router().await;
     cluster.state().assign(17, Some(0));
-    let query = Query::all().filter(Filter::RowKeyRegex("3".into()));
+    let query = Query { wants_stats: true, ..Query::all().filter(Filter::RowKeyRegex("3".into())) };
     let mut stream = router.read(&ANYONE, &TABLE, query).await.unwrap();
     assert_eq!(keys_of(&drain(&mut *stream).await.unwrap()), [3, 13, 23]);
     let stats = ReadStats { rows_seen: 30, rows_returned: 3, cells_seen: 30, cells_returned: 3 };

@@ -23,7 +23,7 @@ impl Request {
 
     pub(crate) fn read(table: &TableName, query: &Query) -> Self {
         Self::new(Method::ReadRows, |out| {
-            read_rows::encode_request(out, table, query, false).unwrap()
+            read_rows::encode_request(out, table, query).unwrap()
         })
     }
 

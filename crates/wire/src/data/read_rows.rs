@@ -19,8 +19,6 @@ pub struct Request {
     pub table: TableName,
     /// What to read.
     pub query: Query,
-    /// Whether the last message should say how much work was done.
-    pub wants_stats: bool,
 }
 
 /// Reads a request.
@@ -44,11 +42,12 @@ pub fn decode_request(message: &Bytes) -> Result<Request> {
         filter: filter.map_or(Ok(Filter::PassAll), |it| filter::decode(it.message()?))?,
         limit: decode_limit(limit)?,
         reversed,
+        wants_stats,
     };
     if is_empty(&query.rows) {
         query.rows = RowSet::all();
     }
-    Ok(Request { table, query, wants_stats })
+    Ok(Request { table, query })
 }
 
 fn is_empty(rows: &RowSet) -> bool {
@@ -71,12 +70,7 @@ fn decode_limit(limit: i64) -> Result<Option<u64>> {
 }
 
 /// Writes a request.
-pub fn encode_request(
-    out: &mut Vec<u8>,
-    table: &TableName,
-    query: &Query,
-    wants_stats: bool,
-) -> Result<()> {
+pub fn encode_request(out: &mut Vec<u8>, table: &TableName, query: &Query) -> Result<()> {
     out.bytes(1, table.as_str());
     if is_empty(&query.rows) || query.limit == Some(0) {
         // On the wire both would mean "everything". A range that holds no key reads nothing, and
@@ -95,7 +89,7 @@ pub fn encode_request(
     if let Some(limit) = query.limit {
         out.count(4, limit);
     }
-    if wants_stats {
+    if query.wants_stats {
         out.int(6, REQUEST_STATS_FULL);
     }
     if query.reversed {
