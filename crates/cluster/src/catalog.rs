@@ -1,78 +1,23 @@
-//! Which tables exist, their schemas, and the registry.
+//! Which tables and backups exist, their schemas, and the registry.
 //!
-//! One series of documents lists the tables, so two masters cannot both create a name. A table's
-//! id holds the number of the version that creates it. An id that a version at least that new does
-//! not list therefore belongs to no table, now or ever.
+//! One series of documents lists them all, so two masters cannot both create a name.
+
+mod shelved;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ebla_model::limits::TABLES_MAX;
-use ebla_model::{Error, ErrorKind, InstanceName, Records, Result, TableName};
+use ebla_model::{Error, ErrorKind, Records, Result, TableName};
 use ebla_store::{Commit, Directory, Series, Store, damaged};
 use ebla_tablet::{Layout, TableId};
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use shelved::Shelved;
+pub(crate) use tables::{Draft, Listing, Tables, Target, birth, not_found};
+
 const SERIES: Series<'static> = Series { directory: Directory::Catalog, key: &[] };
 const REGISTRY: Series<'static> = Series { directory: Directory::Registry, key: &[] };
-
-/// One version of the list of tables.
-#[derive(Default)]
-pub(crate) struct Tables {
-    pub(crate) number: u64,
-    ids: BTreeMap<TableName, TableId>,
-    names: BTreeMap<TableId, TableName>,
-}
-
-pub(crate) fn not_found(name: &TableName) -> Error {
-    Error::new(ErrorKind::NotFound, format!("table {:?} not found", name.as_str()))
-}
-
-/// The number of the version that lists the table first, if any ever does.
-pub(crate) fn birth(table: TableId) -> u64 {
-    table.0 >> 32
-}
-
-impl Tables {
-    pub(crate) fn new(number: u64, ids: BTreeMap<TableName, TableId>) -> Arc<Self> {
-        let names = ids.iter().map(|(name, &id)| (id, name.clone())).collect();
-        Arc::new(Self { number, ids, names })
-    }
-
-    pub(crate) fn id(&self, name: &TableName) -> Result<TableId> {
-        self.ids.get(name).copied().ok_or_else(|| not_found(name))
-    }
-
-    pub(crate) fn name(&self, table: TableId) -> Option<&TableName> {
-        self.names.get(&table)
-    }
-
-    pub(crate) fn ids(&self) -> impl Iterator<Item = TableId> {
-        self.names.keys().copied()
-    }
-
-    pub(crate) fn names_in(&self, instance: &InstanceName) -> Vec<TableName> {
-        self.ids.keys().filter(|name| name.is_in(instance)).cloned().collect()
-    }
-
-    /// Whether the table has been deleted, or its creation has failed for good.
-    pub(crate) fn is_deleted(&self, table: TableId) -> bool {
-        birth(table) <= self.number && !self.names.contains_key(&table)
-    }
-
-    /// An id under which the next version may create `name`.
-    pub(crate) fn new_id(&self, name: &TableName, random: u64) -> Result<TableId> {
-        if self.ids.contains_key(name) {
-            let message = format!("table {:?} already exists", name.as_str());
-            return Err(Error::new(ErrorKind::AlreadyExists, message));
-        }
-        if self.ids.len() >= TABLES_MAX {
-            let message = format!("a database holds at most {TABLES_MAX} tables");
-            return Err(Error::new(ErrorKind::ResourceExhausted, message));
-        }
-        Ok(TableId((self.number + 1) << 32 | random >> 32))
-    }
-}
 
 /// The catalog as one server knows it. In a folder, what it has once read stays true.
 pub(crate) struct Catalog {
@@ -110,9 +55,9 @@ impl Catalog {
     pub(crate) async fn current(&self) -> Result<Arc<Tables>> {
         let known = self.known().number;
         if (self.store.is_shared() || known == 0)
-            && let Some((number, ids)) = self.store.newest(SERIES, known).await?
+            && let Some((number, listing)) = self.store.newest(SERIES, known).await?
         {
-            self.remember(Tables::new(number, ids));
+            self.remember(Tables::new(number, listing));
         }
         Ok(self.known())
     }
@@ -120,7 +65,7 @@ impl Catalog {
     fn remember(&self, tables: Arc<Tables>) {
         let mut known = self.tables.lock();
         if tables.number > known.number {
-            self.layouts.lock().retain(|&table, _| !tables.is_deleted(table));
+            self.layouts.lock().retain(|&table, _| !tables.is_gone(table));
             *known = tables;
         }
     }
@@ -131,7 +76,7 @@ impl Catalog {
             return Ok(());
         }
         if self.store.objects.names(Directory::Schemas, &[]).await?.is_empty() {
-            _ = self.store.commit(SERIES, 1, &self.known().ids).await?;
+            _ = self.store.commit(SERIES, 1, &Listing::default()).await?;
         }
         if self.current().await?.number == 0 {
             return Err(damaged(&self.store.objects.describe(), "its catalog is missing"));
@@ -139,20 +84,10 @@ impl Catalog {
         Ok(())
     }
 
-    /// Commits the version after `tables`, in which `name` is `table`, or is free.
-    pub(crate) async fn commit(
-        &self,
-        tables: &Tables,
-        name: &TableName,
-        table: Option<TableId>,
-    ) -> Result<()> {
-        let mut ids = tables.ids.clone();
-        match table {
-            Some(table) => ids.insert(name.clone(), table),
-            None => ids.remove(name),
-        };
-        require_won(self.store.commit(SERIES, tables.number + 1, &ids).await?)?;
-        self.remember(Tables::new(tables.number + 1, ids));
+    /// Commits a version that [`Tables::next`] has made.
+    pub(crate) async fn commit(&self, tables: Arc<Tables>) -> Result<()> {
+        require_won(self.store.commit(SERIES, tables.number, &tables.listing).await?)?;
+        self.remember(tables);
         Ok(())
     }
 
@@ -169,7 +104,7 @@ impl Catalog {
             Ok(None) => damaged(&format!("table {:016x}", table.0), "its schema is missing"),
             Err(error) => error,
         };
-        if self.current().await?.is_deleted(table) { Ok(None) } else { Err(fault) }
+        if self.current().await?.is_gone(table) { Ok(None) } else { Err(fault) }
     }
 
     fn remember_layout(&self, table: TableId, layout: Arc<Layout>) -> Arc<Layout> {
@@ -216,25 +151,14 @@ impl Catalog {
         Ok(())
     }
 
+    /// Gives a draft its first schema, which goes on from the versions of another table's.
+    pub(crate) async fn put_layout(&self, draft: TableId, layout: &Layout) -> Result<()> {
+        self.store.put(&schemas(&draft).name(layout.version().0), layout).await.map(drop)
+    }
+
     pub(crate) async fn commit_layout(&self, table: TableId, layout: &Arc<Layout>) -> Result<()> {
         require_won(self.store.commit(schemas(&table), layout.version().0, layout).await?)?;
         self.remember_layout(table, layout.clone());
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tables_are_limited() {
-        let name = |id: usize| InstanceName::new("p", "i").unwrap().table(&id.to_string()).unwrap();
-        let one_more = |count| {
-            let ids = (0..count).map(|id| (name(id), TableId(id as u64))).collect();
-            Tables::new(1, ids).new_id(&name(count), 0).map_err(|error| error.kind())
-        };
-        assert!(one_more(TABLES_MAX - 1).is_ok());
-        assert_eq!(one_more(TABLES_MAX), Err(ErrorKind::ResourceExhausted));
     }
 }

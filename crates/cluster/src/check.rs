@@ -7,14 +7,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ebla_model::{Error, ErrorKind, KeyRange, Result, TableName};
+use ebla_model::{Error, ErrorKind, KeyRange, Result};
 use ebla_runtime::Runtime;
 use ebla_store::{Directory, MARKER, Objects, Store, document};
 use ebla_tablet::check::{self, Checker, Findings};
 use ebla_tablet::{Layout, SchemaVersion, TableId};
 use serde::de::IgnoredAny;
 
-use crate::catalog::{Tables, birth};
+use crate::catalog::{Listing, Tables, birth};
 
 const AGREEING_PASSES: usize = 3;
 const PASSES_MAX: usize = 8;
@@ -27,9 +27,11 @@ pub struct Report {
     pub damage: Vec<Damage>,
     /// The files that nothing needs, each with the reason. They do no harm.
     pub litter: BTreeMap<String, &'static str>,
-    /// How many tables there are.
+    /// How many tables there are, with the deleted ones that are still kept.
     pub tables: usize,
-    /// How many tablets they have.
+    /// How many backups there are.
+    pub backups: usize,
+    /// How many tablets both have.
     pub tablets: usize,
     /// The size of the documents, logs and rows that were checked.
     pub bytes: u64,
@@ -42,7 +44,8 @@ pub struct Damage {
     pub file: String,
     /// The first thing that is wrong with it.
     pub cause: String,
-    /// The rows that depend on it, by the name of their table, or its id if that has been lost.
+    /// The rows that depend on it, by the name of their table or backup, or its id if that has
+    /// been lost.
     pub rows: BTreeMap<String, Vec<KeyRange>>,
 }
 
@@ -113,7 +116,9 @@ impl Inspection {
                 found.damage.retain(|damage| ages[&key(damage)] >= AGREEING_PASSES);
                 let Findings { damage, litter, tablets, bytes_read: bytes, .. } = found;
                 let damage = damage.into_iter().map(|damage| self.describe(damage)).collect();
-                return Ok(Report { damage, litter, tables, tablets, bytes });
+                let backups = self.tables.as_ref().map_or(0, |it| it.listing.backups.len());
+                let tables = tables - backups;
+                return Ok(Report { damage, litter, tables, backups, tablets, bytes });
             }
         }
     }
@@ -121,26 +126,30 @@ impl Inspection {
     fn describe(&self, check::Damage { file, cause, rows }: check::Damage) -> Damage {
         let mut by_table = BTreeMap::<_, Vec<_>>::new();
         for (table, range) in rows.into_iter().filter(|(_, range)| !range.is_empty()) {
-            let name = self.tables.as_ref().and_then(|tables| tables.name(table));
-            let name = name.map_or_else(|| format!("{:016x}", table.0), |it| it.as_str().into());
+            let name = self.tables.as_ref().and_then(|tables| {
+                let backup = tables.listing.backups.get(&table).map(|it| it.name.to_string());
+                backup.or_else(|| Some(tables.name(table)?.to_string()))
+            });
+            let name = name.unwrap_or_else(|| format!("{:016x}", table.0));
             by_table.entry(name).or_default().push(range);
         }
         let rows = by_table.into_iter().map(|(table, ranges)| (table, KeyRange::union(ranges)));
         Damage { file, cause, rows: rows.collect() }
     }
 
-    /// Returns the number of tables too.
+    /// Returns the number of tables and backups too.
     async fn pass(&mut self) -> Result<(Findings, usize)> {
         let mut found = Findings::default();
         self.check_names(&mut found).await?;
         self.check_catalog(&mut found).await?;
         let tables: BTreeSet<_> = match &self.tables {
-            Some(tables) => tables.ids().collect(),
+            Some(tables) => tables.all_ids().filter(|&id| !tables.is_draft(id)).collect(),
             None => self.listed_schemas().await?.iter().map(|name| TableId(name[0])).collect(),
         };
         let everything = || tables.iter().map(|&table| (table, KeyRange::ALL)).collect();
         found.damage.iter_mut().for_each(|damage| damage.rows = everything());
         self.checker.pass(&tables, &mut found).await?;
+        self.check_loans(&mut found);
         // Last, so that no manifest or record is ahead of them.
         self.check_schemas(&tables, &mut found).await?;
         Ok((found, tables.len()))
@@ -186,9 +195,21 @@ impl Inspection {
         };
         versions.iter().for_each(|older| found.outnumbered(Directory::Catalog.object(older)));
         let name = Directory::Catalog.object(&newest);
-        let ids = load::<BTreeMap<TableName, TableId>>(&self.store, name, found).await?;
-        self.tables = ids.map(|ids| Tables::new(newest[0], ids));
+        let listing = load::<Listing>(&self.store, name, found).await?;
+        self.tables = listing.map(|listing| Tables::new(newest[0], listing));
         Ok(())
+    }
+
+    /// A file is kept only for those that the catalog lists as borrowers from its table.
+    fn check_loans(&self, found: &mut Findings) {
+        let Some(tables) = &self.tables else { return };
+        for (borrower, lender) in std::mem::take(&mut found.loans) {
+            if !tables.lenders(borrower).any(|listed| listed == lender) {
+                let file = Directory::Manifests.prefix(&[borrower.0]) + "*";
+                let cause = "it counts rows of another table";
+                found.damaged(file, cause, vec![(borrower, KeyRange::ALL)]);
+            }
+        }
     }
 
     async fn listed_schemas(&self) -> Result<Vec<[u64; 2]>> {

@@ -17,9 +17,11 @@ mod location;
 mod master;
 mod node;
 mod options;
+mod outside;
 mod peer;
 mod server;
 mod sweep;
 
 pub use node::{ClusterSurroundings, Node, Surroundings};
 pub use options::{DailyWindow, Options};
+pub use outside::{Folders, Intent, Outside};

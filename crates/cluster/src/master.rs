@@ -4,6 +4,9 @@
 //! the next master would do too. The store keeps two masters from both committing; taking turns
 //! only keeps one from getting in its own way.
 
+mod backups;
+mod removal;
+
 use std::sync::Arc;
 
 use ebla_model::{
@@ -14,7 +17,7 @@ use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::catalog::Tables;
+use crate::catalog::{Tables, Target};
 use crate::fleet::Fleet;
 use crate::server::Server;
 use crate::sweep;
@@ -66,7 +69,7 @@ impl Master {
     /// Makes a change with `commit`, and announces it. If that fails, the next turn does.
     async fn change(
         &self,
-        mut turn: Turn<'_>,
+        turn: &mut Turn<'_>,
         table: Option<TableId>,
         commit: impl Future<Output = Result<u64>>,
     ) -> Result<()> {
@@ -80,15 +83,33 @@ impl Master {
         Ok(())
     }
 
+    /// Commits the next catalog. Announces it if it changes which tables exist or can be reached,
+    /// and frees what it no longer lists.
+    async fn amend(&self, turn: &mut Turn<'_>, next: Arc<Tables>) -> Result<()> {
+        let last = turn.tables.clone();
+        let commit = async { self.server.catalog.commit(next.clone()).await.map(|()| next.number) };
+        let changed =
+            last.ids().find(|&id| next.is_gone(id) || next.is_live(id) != last.is_live(id));
+        match changed {
+            Some(_) => self.change(turn, changed, commit).await?,
+            None => *turn.announced = Some(commit.await?),
+        }
+        for id in last.all_ids().filter(|&id| next.is_gone(id)).collect::<Vec<_>>() {
+            self.bury(id, &last).await;
+        }
+        turn.tables = next;
+        Ok(())
+    }
+
     pub(crate) async fn create_table(
         &self,
         name: TableName,
         schema: Schema,
         ranges: Vec<KeyRange>,
     ) -> Result<Arc<Schema>> {
-        let layout = Arc::new(Layout::new(schema)?);
+        let layout = Arc::new(Layout::new(Schema { restored_from: None, ..schema })?);
         let (Server { engine, catalog, .. }, mut turn) = (&*self.server, self.turn().await?);
-        let id = turn.tables.new_id(&name, engine.runtime.random())?;
+        let id = turn.tables.new_id(&Target::Table(name.clone()), engine.runtime.random())?;
         let create = async {
             let creations =
                 ranges.into_iter().map(|range| Stored::create(engine, id, &layout, range));
@@ -96,7 +117,8 @@ impl Master {
             let created: Vec<_> = creations.buffered(CREATIONS_AT_ONCE).collect().await;
             let tablets = created.into_iter().collect::<Result<Vec<_>>>()?;
             catalog.commit_layout(id, &layout).await?;
-            catalog.commit(&turn.tables, &name, Some(id)).await.map(|()| tablets)
+            let next = turn.tables.next(|listing| _ = listing.tables.insert(name.clone(), id));
+            catalog.commit(next).await.map(|()| tablets)
         };
         let tablets = match create.await {
             Ok(tablets) => tablets,
@@ -121,12 +143,12 @@ impl Master {
         name: TableName,
         changes: Vec<SchemaChange>,
     ) -> Result<Arc<Schema>> {
-        let (Server { engine, catalog, .. }, turn) = (&*self.server, self.turn().await?);
+        let (Server { engine, catalog, .. }, mut turn) = (&*self.server, self.turn().await?);
         let (id, layout) = catalog.describe(&name).await?;
         let layout = Arc::new(layout.changed(&changes, engine.runtime.wall_time())?);
         let number = turn.tables.number;
         let commit = async { catalog.commit_layout(id, &layout).await.map(|()| number) };
-        self.change(turn, Some(id), commit).await?;
+        self.change(&mut turn, Some(id), commit).await?;
         Ok(layout.schema().clone())
     }
 
@@ -136,39 +158,13 @@ impl Master {
         version: u64,
         changes: RecordChanges,
     ) -> Result<bool> {
-        let (catalog, turn) = (&self.server.catalog, self.turn().await?);
+        let (catalog, mut turn) = (&self.server.catalog, self.turn().await?);
         let (records, number) = (catalog.current_records().await?, turn.tables.number);
         let next = (records.version == version).then(|| records.changed(changes)).transpose()?;
         let commit = async {
             OptionFuture::from(next.map(|next| catalog.commit_records(next))).await.transpose()?;
             Ok(number)
         };
-        self.change(turn, None, commit).await.map(|()| records.version == version)
-    }
-
-    pub(crate) async fn delete_table(&self, name: TableName) -> Result<()> {
-        let (Server { engine, catalog, .. }, turn) = (&*self.server, self.turn().await?);
-        let id = turn.tables.id(&name)?;
-        match catalog.describe(&name).await {
-            Ok((_, layout)) => {
-                layout.schema().check_unprotected(&format!("table {:?}", name.id()))?
-            }
-            // Or else there would be no way to be rid of it.
-            Err(error) if error.kind() == ErrorKind::DataLoss => {}
-            Err(error) => return Err(error),
-        }
-        let tables = turn.tables.clone();
-        let commit =
-            async { catalog.commit(&tables, &name, None).await.map(|()| tables.number + 1) };
-        self.change(turn, Some(id), commit).await?;
-        match &self.fleet {
-            Some(fleet) => fleet.bury(id),
-            None => {
-                if let Err(error) = sweep::table(&engine.store, id).await {
-                    tracing::warn!("{error}; the next start will try again");
-                }
-            }
-        }
-        Ok(())
+        self.change(&mut turn, None, commit).await.map(|()| records.version == version)
     }
 }

@@ -1,6 +1,7 @@
 //! What an operator may choose.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use ebla_model::{Error, Result, Timestamp};
 use ebla_tablet::{Budget, EngineConfig};
@@ -11,7 +12,7 @@ const COMPACTION_RATE_MIN: u64 = 1_000_000;
 /// A larger memtable saves little compaction, and its flush holds writers up for longer.
 const FLUSH_BYTES_MAX: u64 = 32 << 20;
 
-/// How a database uses its machine. No option changes an answer, or what survives a crash.
+/// How a database uses its machine. No option changes a row, or what survives a crash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
     /// One budget for memtables, caches, indexes and requests in flight. The default is a quarter
@@ -23,6 +24,9 @@ pub struct Options {
     pub compaction_bytes_per_second: Option<u64>,
     /// When major compactions may start by themselves. By default, at any time.
     pub off_peak: Option<DailyWindow>,
+    /// For how long a deleted table can be brought back, and takes space. The default is one day.
+    /// In a cluster, that of the node counts which is the master when the table is deleted.
+    pub undelete_window: Duration,
 }
 
 impl Default for Options {
@@ -32,6 +36,7 @@ impl Default for Options {
             tablet_bytes: 200_000_000,
             compaction_bytes_per_second: None,
             off_peak: None,
+            undelete_window: Duration::from_secs(24 * 60 * 60),
         }
     }
 }

@@ -1,12 +1,17 @@
 //! What nodes say to each other, as JSON. Data is forwarded as the clients' own calls.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use ebla_model::{
-    Address, Error, ErrorKind, KeyRange, RecordChanges, Result, Schema, SchemaChange, TableName,
+    Address, Backup, BackupName, Error, ErrorKind, KeyRange, RecordChanges, Result, Schema,
+    SchemaChange, TableName, Timestamp,
 };
 use ebla_tablet::{Epoch, FileName, ServerId, TableId, TabletKey};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::catalog::Draft;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -14,6 +19,8 @@ pub(crate) enum Request {
     Order(ServerId, Order),
     /// To whoever serves the start of the range. The reply is [`Worked`].
     Work(TableName, KeyRange, Work),
+    /// To the same. The reply is the image of that one tablet, if the name is still that table's.
+    Image(TableName, TableId, KeyRange),
     /// To the master.
     Petition(Petition),
 }
@@ -32,6 +39,8 @@ pub(crate) enum Order {
     Refresh(Option<TableId>),
     /// The reply is those of the files that the server can reach.
     Holds(Vec<FileName>),
+    /// The reply is whether it is still making the draft with this ticket.
+    IsMaking(u64),
     Drain,
 }
 
@@ -53,6 +62,15 @@ pub(crate) enum Petition {
     Create(TableName, Schema, Vec<KeyRange>),
     Alter(TableName, Vec<SchemaChange>),
     Delete(TableName),
+    Undelete(TableName),
+    Purge(TableName),
+    /// A draft, and the table or backup that it borrows from.
+    Begin(Draft, Option<TableId>),
+    /// A draft, the backup that it is or comes from, and the lenders that it still needs.
+    Finish(TableId, Box<Backup>, BTreeSet<TableId>),
+    Abandon(TableId),
+    SetExpiry(BackupName, Option<Timestamp>),
+    DeleteBackup(BackupName),
     ChangeRecords(u64, RecordChanges),
     Status,
     Tablets(TableName),

@@ -38,7 +38,7 @@ pub(crate) async fn find(store: &Store, tables: &Tables) -> Result<Vec<String>> 
             documents.sort_unstable();
             documents.dedup();
             for series in documents.chunk_by(|a, b| a[..a.len() - 1] == b[..b.len() - 1]) {
-                let is_deleted = series[0].len() > 1 && tables.is_deleted(TableId(series[0][0]));
+                let is_deleted = series[0].len() > 1 && tables.is_gone(TableId(series[0][0]));
                 let (stale, current) = series.split_at(series.len() - usize::from(!is_deleted));
                 litter.extend(stale.iter().map(|numbers| directory.object(numbers)));
                 last = current.first().cloned();

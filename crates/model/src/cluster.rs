@@ -24,7 +24,7 @@ pub struct Location {
 pub struct Load {
     /// The size of the rows, in files and in memory.
     pub bytes: u64,
-    /// Reads begun and rows written, lately.
+    /// Keys and ranges read and rows written, lately.
     pub requests_per_second: u64,
 }
 

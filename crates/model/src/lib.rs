@@ -8,6 +8,7 @@
 
 mod access;
 mod aggregate;
+mod backup;
 mod cluster;
 mod context;
 mod error;
@@ -32,6 +33,7 @@ pub use access::{
     check_principal,
 };
 pub use aggregate::{Accumulator, Aggregate, AggregateInput};
+pub use backup::{Backup, BackupName, BackupRequest, DeletedTable, UndeleteRequest};
 pub use cluster::{Address, Load, Location, NodeSummary, Placement, Status, TabletSummary};
 pub use context::{Context, Credentials, FamilyAccess, Proof};
 pub use error::{Error, ErrorKind, Result};

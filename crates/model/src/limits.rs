@@ -19,6 +19,10 @@ pub const LARGE_CELL_BYTES: usize = 1 << 20;
 pub const ROW_SET_PARTS_MAX: usize = 250_000;
 /// The most tables in a database.
 pub const TABLES_MAX: usize = 10_000;
+/// The most backups in a database, or in a location outside it.
+pub const BACKUPS_MAX: usize = 5_000;
+/// The most deleted tables that are kept. Past it, the oldest goes for good.
+pub const DELETED_TABLES_MAX: usize = 250;
 /// The most mutations in a request, or rules in a read-modify-write.
 pub const MUTATIONS_MAX: usize = 100_000;
 /// The most HyperLogLog cells that one change to a row may add to. Each may write 32 KiB.
@@ -27,10 +31,12 @@ pub const ROW_SKETCHES_MAX: usize = 256;
 pub const FAMILIES_MAX: usize = 1_000;
 /// The longest name of a family or a locality group.
 pub const FAMILY_NAME_BYTES_MAX: usize = 255;
-/// The longest table id.
+/// The longest id of a table or a backup.
 pub const TABLE_ID_BYTES_MAX: usize = 50;
 /// The longest project or instance id.
 pub const NAMESPACE_BYTES_MAX: usize = 255;
+/// The most that an instance's settings take, with its app profiles.
+pub const INSTANCE_SETTINGS_BYTES_MAX: usize = 32 << 10;
 /// The most split keys that a table may be created with.
 pub const INITIAL_SPLITS_MAX: usize = 100_000;
 /// The deepest nesting of unions and intersections in a GC rule.

@@ -27,7 +27,7 @@ pub(crate) fn check_family_name(what: &str, name: &str) -> Result<()> {
 }
 
 /// A namespace of tables, `projects/P/instances/I`. It exists on first use.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct InstanceName(Arc<str>);
 
@@ -37,9 +37,19 @@ impl InstanceName {
         format!("projects/{project}/instances/{instance}").parse()
     }
 
+    /// The id of its project.
+    pub fn project(&self) -> &str {
+        self.0.split('/').nth(1).unwrap_or_default()
+    }
+
+    /// The last part of the name.
+    pub fn id(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
     /// The name of the table `id` in this instance.
     pub fn table(&self, id: &str) -> Result<TableName> {
-        check_table_id(id)?;
+        check_id("table", id)?;
         Ok(TableName(format!("{self}{TABLES}{id}").into()))
     }
 
@@ -62,6 +72,11 @@ impl TableName {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The instance that it belongs to.
+    pub fn instance(&self) -> InstanceName {
+        InstanceName(self.0[..self.0.len() - self.id().len() - TABLES.len()].into())
+    }
+
     /// Whether the table belongs to `instance`.
     pub fn is_in(&self, instance: &InstanceName) -> bool {
         self.0.strip_prefix(instance.as_str()).is_some_and(|rest| rest.starts_with(TABLES))
@@ -81,12 +96,12 @@ fn take_instance<'a>(parts: &mut impl Iterator<Item = &'a str>) -> bool {
         .all(|collection| parts.next() == Some(collection) && parts.next().is_some_and(is_id))
 }
 
-fn check_table_id(id: &str) -> Result<()> {
+pub(crate) fn check_id(what: &str, id: &str) -> Result<()> {
     require!(
         (1..=TABLE_ID_BYTES_MAX).contains(&id.len())
             && !id.starts_with(['-', '.'])
             && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)),
-        "table id {id:?} must be 1 to {TABLE_ID_BYTES_MAX} letters, digits, '_', '-' or '.', \
+        "{what} id {id:?} must be 1 to {TABLE_ID_BYTES_MAX} letters, digits, '_', '-' or '.', \
          and start with none of the last two"
     );
     Ok(())
@@ -114,7 +129,7 @@ impl FromStr for TableName {
             take_instance(&mut parts) && parts.next() == Some("tables"),
             "{name:?} is not a table name of the form projects/P/instances/I/tables/T"
         );
-        check_table_id(parts.next().unwrap_or_default())?;
+        check_id("table", parts.next().unwrap_or_default())?;
         Ok(Self(name.into()))
     }
 }

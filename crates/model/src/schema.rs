@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::require;
 use crate::limits::{BLOCK_BYTES_MAX, BLOCK_BYTES_MIN, FAMILIES_MAX};
 use crate::name::check_family_name;
-use crate::{Aggregate, Error, ErrorKind, FamilyName, GcRule, Granularity, Result};
+use crate::{Aggregate, Backup, Error, ErrorKind, FamilyName, GcRule, Granularity, Result};
 
 /// What a table is, apart from its name and its data.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct Schema {
     pub disabled: bool,
     /// A description of the row keys' structure, kept for clients.
     pub row_key_schema: Option<Annotation>,
+    /// The backup that the table was restored from. Creating a table ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_from: Option<Box<Backup>>,
 }
 
 /// Bytes that a front door stores with a schema and hands back. The engine never reads them.

@@ -7,10 +7,11 @@ use bytes::Bytes;
 use futures_util::future::{BoxFuture, Either};
 
 use crate::{
-    AccessChange, AccessList, Address, AuthorizedView, ConditionalMutation, Context, Credentials,
-    Error, ErrorKind, InstanceName, KeySample, Location, ModifyRule, Query, ReadStats, Result,
-    Right, Row, RowMutation, RowSink, Schema, SchemaChange, Scope, Status, TableName,
-    TabletSummary, ViewChange, ViewId,
+    AccessChange, AccessList, Address, Annotation, AuthorizedView, Backup, BackupRequest,
+    ConditionalMutation, Context, Credentials, DeletedTable, Error, ErrorKind, InstanceName,
+    KeySample, Location, ModifyRule, Query, ReadStats, Result, Right, Row, RowMutation, RowSink,
+    Schema, SchemaChange, Scope, Status, TableName, TabletSummary, UndeleteRequest, ViewChange,
+    ViewId,
 };
 
 /// The answer to a call on a [`Service`].
@@ -52,7 +53,7 @@ pub trait Service: Send + Sync {
         changes: Vec<SchemaChange>,
     ) -> Reply<'a, Arc<Schema>>;
 
-    /// Deletes a table and its data. The name is free again at once.
+    /// Deletes a table. The name is free again at once, and the data is kept for a while.
     fn delete_table<'a>(&'a self, context: &'a Context, table: &'a TableName) -> Reply<'a, ()>;
 
     /// Removes the rows whose keys begin with `prefix`: every row, if it is empty.
@@ -114,6 +115,53 @@ pub trait Service: Send + Sync {
         key: Bytes,
         rules: Vec<ModifyRule>,
     ) -> Reply<'a, Row>;
+
+    /// The instances of a project that hold tables or have settings, in order of name.
+    fn instances<'a>(
+        &'a self,
+        _context: &'a Context,
+        _project: &'a str,
+    ) -> Reply<'a, Vec<InstanceName>> {
+        not_offered("a list of instances")
+    }
+
+    /// What a front door has stored about an instance, such as its app profiles.
+    fn instance_settings<'a>(
+        &'a self,
+        _context: &'a Context,
+        _instance: &'a InstanceName,
+    ) -> Reply<'a, Option<Annotation>> {
+        not_offered("the settings of instances")
+    }
+
+    /// Replaces an instance's settings if they are still `old`, and returns whether they were.
+    fn set_instance_settings<'a>(
+        &'a self,
+        _context: &'a Context,
+        _instance: &'a InstanceName,
+        _old: Option<Annotation>,
+        _new: Option<Annotation>,
+    ) -> Reply<'a, bool> {
+        not_offered("the settings of instances")
+    }
+
+    /// Makes, lists, changes or restores backups, and returns once that is done.
+    fn backups<'a>(
+        &'a self,
+        _context: &'a Context,
+        _request: BackupRequest,
+    ) -> Reply<'a, Vec<Backup>> {
+        not_offered("backups")
+    }
+
+    /// Lists, brings back or purges deleted tables.
+    fn deleted_tables<'a>(
+        &'a self,
+        _context: &'a Context,
+        _request: UndeleteRequest,
+    ) -> Reply<'a, Vec<DeletedTable>> {
+        not_offered("undeleting")
+    }
 
     /// The nodes, and their load.
     fn status<'a>(&'a self, _context: &'a Context) -> Reply<'a, Status> {

@@ -8,6 +8,8 @@ use ebla_model::Schema;
 use ebla_store::{Directory, Series, Store};
 use ebla_tablet::servers::{self, Standing};
 use ebla_tablet::{FileName, survey};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::faults;
 use crate::workload::{Client, Workload, table_name};
@@ -34,12 +36,19 @@ pub(crate) async fn check(world: &Arc<World>, workload: &Workload) {
         }
     }
 
-    // The store alone is the database.
+    // The store alone is the database, and its backups need no table.
+    let is_destroyed = world.chance(0.5);
+    if is_destroyed {
+        workload.destroy().await;
+        world.sleep(world.some_time(Duration::from_secs(8))).await;
+    }
     tracing::warn!("at {:?}: all nodes and etcd are lost", world.now());
     world.black_out();
     world.etcd.wipe();
     world.hosts[0].boot(world);
-    workload.verify(world.now() + RECOVERY_MAX).await;
+    if !is_destroyed {
+        workload.verify(world.now() + RECOVERY_MAX).await;
+    }
 
     let deadline = world.now() + CLEANING_MAX;
     loop {
@@ -50,6 +59,16 @@ pub(crate) async fn check(world: &Arc<World>, workload: &Workload) {
         assert!(world.now() < deadline, "nothing removes {litter:#?}");
         world.sleep(Duration::from_secs(2)).await;
     }
+    workload.verify_backups(world.now() + RECOVERY_MAX).await;
+}
+
+/// The ids in a catalog.
+#[derive(Deserialize)]
+struct Listing {
+    tables: BTreeMap<String, u64>,
+    deleted: Vec<(u64, IgnoredAny)>,
+    backups: BTreeMap<u64, IgnoredAny>,
+    drafts: BTreeMap<u64, IgnoredAny>,
 }
 
 /// The objects that serve no purpose.
@@ -59,9 +78,11 @@ async fn litter(world: &World) -> Vec<String> {
     let store = Store::shared(world.outside.clone(), Arc::new(copy));
     let manifests = Directory::Manifests.parse::<3>(&names);
     let catalog = Series { directory: Directory::Catalog, key: &[] };
-    let (_, tables) =
-        store.newest::<BTreeMap<String, u64>>(catalog, 0).await.ok().flatten().expect("a catalog");
-    let exists = |table| tables.values().any(|&id| id == table);
+    let (_, listing) = store.newest::<Listing>(catalog, 0).await.ok().flatten().expect("a catalog");
+    let Listing { tables, deleted, backups, drafts } = listing;
+    let ids = tables.into_values().chain(deleted.into_iter().map(|(id, _)| id));
+    let ids: BTreeSet<_> = ids.chain(backups.into_keys()).collect();
+    let exists = |table| ids.contains(&table);
     let live: Vec<_> = manifests.iter().copied().filter(|manifest| exists(manifest[0])).collect();
     let tablets = survey(&store, &live, |_| false).await;
     let tablets: Vec<_> = tablets.into_iter().map(|it| it.expect("a whole manifest")).collect();
@@ -70,6 +91,7 @@ async fn litter(world: &World) -> Vec<String> {
         Directory::SsTables.parse(&names).into_iter().map(FileName::from).collect();
     assert!(files.is_subset(&stored), "a file that a manifest lists is gone");
     let mut litter: Vec<_> = stored.difference(&files).map(|file| file.object()).collect();
+    litter.extend(drafts.into_keys().map(|id| format!("the draft {id:016x}")));
 
     for directory in [Directory::Catalog, Directory::Schemas, Directory::Manifests] {
         let documents: Vec<_> = names.iter().filter_map(|name| directory.numbers(name)).collect();

@@ -45,6 +45,8 @@ pub struct Findings {
     pub litter: BTreeMap<String, &'static str>,
     /// For each table that has tablets or log records, the newest schema that they rest on.
     pub schemas: BTreeMap<TableId, SchemaVersion>,
+    /// Each table or backup, with each other one whose files it refers to.
+    pub loans: BTreeSet<(TableId, TableId)>,
     /// How many tablets there are.
     pub tablets: usize,
     /// The size of the documents, logs and rows that have been checked.

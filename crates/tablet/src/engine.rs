@@ -20,7 +20,7 @@ use crate::log::{Log, Medium, Queue};
 use crate::pacer::Pacer;
 use crate::read::parking::Parking;
 use crate::sstable::cache::Caches;
-use crate::sstable::file::{FileName, Files};
+use crate::sstable::file::{FileHold, FileName, Files};
 use crate::sstable::read_ahead::ReadAheadUse;
 use crate::sstable::shared_reads::SharedReads;
 
@@ -256,6 +256,11 @@ impl Engine {
     /// Whether a tablet, a reader or a job of this engine can reach a file.
     pub fn holds_file(&self, name: &FileName) -> bool {
         self.files.is_held(name)
+    }
+
+    /// Takes a handle of each of `files`, as a tablet would.
+    pub fn hold_files(&self, files: impl Iterator<Item = FileName>) -> FileHold {
+        FileHold { _handles: files.map(|file| self.files.handle(file)).collect() }
     }
 
     /// Evicts and returns the files that the engine has let go since the last call.

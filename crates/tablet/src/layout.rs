@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use ebla_model::order::compare;
 use ebla_model::{
-    Aggregate, Error, FamilyName, GcRule, Idempotency, LocalityGroup, Result, Schema, SchemaChange,
-    Timestamp,
+    Aggregate, Backup, Error, FamilyName, GcRule, Idempotency, LocalityGroup, Result, Schema,
+    SchemaChange, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -128,6 +128,17 @@ impl Layout {
         }
         next.name_new_families();
         Ok(next.into())
+    }
+
+    /// That of a table restored from `backup`, whose own this is. Its GC rules end where the backup
+    /// began, so what they had collected stays collected, and nothing more is.
+    pub fn restored(&self, backup: &Backup) -> Result<Self> {
+        let keep_all = |name: &FamilyName| SchemaChange::SetGcRule(name.clone(), GcRule::KeepAll);
+        let flags = [SchemaChange::SetDeletionProtection(false), SchemaChange::SetDisabled(false)];
+        let changes: Vec<_> = self.schema().families.keys().map(keep_all).chain(flags).collect();
+        let mut layout = self.changed(&changes, backup.start_time)?;
+        Arc::make_mut(&mut layout.definition.schema).restored_from = Some(backup.clone().into());
+        Ok(layout)
     }
 
     /// The schema as users see it.

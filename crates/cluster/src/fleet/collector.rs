@@ -14,6 +14,8 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Fleet;
+use super::loans::Loans;
+use crate::catalog::Draft;
 use crate::location::{self, METADATA};
 use crate::peer::{self, Order, Request, Work};
 use crate::sweep;
@@ -34,22 +36,35 @@ struct Schedule {
 }
 
 impl Fleet {
-    /// Has all that is left of a deleted table removed.
-    pub(crate) fn bury(&self, table: TableId) {
-        self.chores.lock().deleted_tables.insert(table);
+    /// Has all that is left of a table, a backup or a draft removed, and what it had borrowed.
+    pub(crate) fn bury(&self, table: TableId, lenders: impl Iterator<Item = TableId>) {
+        let chores = &mut *self.chores.lock();
+        chores.deleted_tables.insert(table);
+        chores.lenders.extend(lenders);
+    }
+
+    /// Whether the maker of `draft` is known to have died, or to have stopped making it.
+    pub(crate) async fn has_abandoned(&self, draft: &Draft) -> bool {
+        if self.state.lock().is_condemned(draft.maker) {
+            return true;
+        }
+        let answer = self.order::<bool>(draft.maker, Order::IsMaking(draft.ticket));
+        matches!(self.engine.runtime.within(ANSWER_PATIENCE, answer).await, Some(Ok(false)))
     }
 
     pub(super) async fn collect(&self) {
         let next_sweep = self.engine.runtime.now() + SWEEP_DELAY;
         let mut schedule = Schedule { next_sweep, stale_documents: BTreeSet::new() };
         self.chores.lock().dead_servers.insert(ServerId::FOLDER);
+        let loans = &mut Loans::default();
         loop {
             self.sleep(ROUND_PAUSE).await;
             let outcomes = [
                 self.bury_tables().await,
+                self.suspect_lent_files().await,
                 self.retire_logs(&mut schedule).await,
-                self.sweep_if_due(&mut schedule).await,
-                self.collect_suspects().await,
+                self.sweep_if_due(&mut schedule, loans).await,
+                self.collect_suspects(loans).await,
             ];
             if let Err(error) = outcomes.into_iter().collect::<Result<()>>() {
                 tracing::warn!("freeing space failed, and will be tried again: {error}");
@@ -62,7 +77,11 @@ impl Fleet {
         let (store, tables) = (&self.engine.store, self.chores.lock().deleted_tables.clone());
         for table in tables {
             sweep::table(store, table).await?;
-            sweep::delete_all(store, Directory::SsTables, table).await?;
+            if self.server.catalog.known().borrowers(table).next().is_none() {
+                sweep::delete_all(store, Directory::SsTables, table).await?;
+            } else {
+                self.chores.lock().lenders.insert(table);
+            }
             let (mut rows, context) = (location::rows_of(table), Context::default());
             while !rows.is_empty() {
                 let request =
@@ -74,6 +93,15 @@ impl Fleet {
             self.chores.lock().deleted_tables.remove(&table);
         }
         Ok(())
+    }
+
+    async fn suspect_lent_files(&self) -> Result<()> {
+        loop {
+            let Some(lender) = self.chores.lock().lenders.pop_first() else { return Ok(()) };
+            let files = self.engine.store.objects.numbered(Directory::SsTables, &[lender.0]).await;
+            let files = files.inspect_err(|_| _ = self.chores.lock().lenders.insert(lender))?;
+            self.state.lock().suspects.extend(files.into_iter().map(FileName::from));
+        }
     }
 
     async fn retire_logs(&self, schedule: &mut Schedule) -> Result<()> {
@@ -93,7 +121,7 @@ impl Fleet {
                 let Some(log) = DeadLog::seal(&self.engine, server).await? else {
                     return Ok(false);
                 };
-                log.retire(|table| tables.is_deleted(table)).await
+                log.retire(|table| tables.is_gone(table)).await
             };
             match retire.await {
                 Ok(false) => {}
@@ -109,7 +137,7 @@ impl Fleet {
         outcome
     }
 
-    async fn sweep_if_due(&self, schedule: &mut Schedule) -> Result<()> {
+    async fn sweep_if_due(&self, schedule: &mut Schedule, loans: &mut Loans) -> Result<()> {
         if self.engine.runtime.now() < schedule.next_sweep {
             return Ok(());
         }
@@ -125,7 +153,8 @@ impl Fleet {
         let mut pages = store.objects.list(&prefix);
         while let Some(page) = pages.try_next().await? {
             for batch in Directory::SsTables.parse(&page).chunks(BATCH_FILES_MAX) {
-                self.collect_files(batch.iter().copied().map(FileName::from).collect()).await;
+                self.collect_files(batch.iter().copied().map(FileName::from).collect(), loans)
+                    .await;
             }
         }
         let pause = if schedule.stale_documents.is_empty() { SWEEP_INTERVAL } else { SWEEP_DELAY };
@@ -133,11 +162,11 @@ impl Fleet {
         Ok(())
     }
 
-    async fn collect_suspects(&self) -> Result<()> {
+    async fn collect_suspects(&self, loans: &mut Loans) -> Result<()> {
         let suspects: Vec<_> =
             std::mem::take(&mut self.state.lock().suspects).into_iter().collect();
         for batch in suspects.chunks(BATCH_FILES_MAX) {
-            self.collect_files(batch.to_vec()).await;
+            self.collect_files(batch.to_vec(), loans).await;
         }
         Ok(())
     }
@@ -146,7 +175,7 @@ impl Fleet {
     ///
     /// Servers are asked before the manifests are read, since a job lets go of its file only after
     /// committing it; and again afterwards, for readers that began in between.
-    async fn collect_files(&self, files: Vec<FileName>) {
+    async fn collect_files(&self, files: Vec<FileName>, loans: &mut Loans) {
         let (files, witnesses) = self.unheld(files).await;
         let mut by_tablet = BTreeMap::<_, Vec<_>>::new();
         files.into_iter().for_each(|file| by_tablet.entry(file.tablet).or_default().push(file));
@@ -154,13 +183,15 @@ impl Fleet {
         let verdicts: Vec<_> =
             stream::iter(by_tablet).map(judge).buffer_unordered(TABLETS_AT_ONCE).collect().await;
         let (garbage, undecided): (Vec<_>, Vec<_>) = verdicts.into_iter().unzip();
+        let (garbage, lent) =
+            loans.judge((&self.engine.store, &self.server.catalog), garbage.concat()).await;
 
-        let (garbage, _) = self.unheld(garbage.concat()).await;
+        let (garbage, _) = self.unheld(garbage).await;
         let names: Vec<_> = garbage.iter().map(|file| file.object()).collect();
         let has_failed =
             !names.is_empty() && self.engine.store.objects.delete(names).await.is_err();
         let suspects = &mut self.state.lock().suspects;
-        suspects.extend(undecided.into_iter().flatten());
+        suspects.extend(undecided.into_iter().flatten().chain(lent));
         suspects.extend(garbage.into_iter().filter(|_| has_failed));
     }
 
@@ -180,15 +211,20 @@ impl Fleet {
         (files.into_iter().filter(|file| !held.contains(file)).collect(), witnesses)
     }
 
-    /// Those of a tablet's `files` that no manifest refers to or ever will, and those that one may.
+    /// Those of a tablet's `files` that its table does not refer to and never will, and those that
+    /// it may.
     async fn judge(
         &self,
         tablet: TabletKey,
         files: Vec<FileName>,
         witnesses: &BTreeSet<ServerId>,
     ) -> (Vec<FileName>, Vec<FileName>) {
-        if self.server.catalog.known().is_deleted(tablet.table) {
+        let tables = self.server.catalog.known();
+        if tables.is_gone(tablet.table) {
             return (files, Vec::new());
+        }
+        if tables.is_draft(tablet.table) {
+            return (Vec::new(), files);
         }
         let Ok(heirs) = resolve(&self.engine.store, tablet).await else {
             return (Vec::new(), files);

@@ -6,6 +6,7 @@
 
 mod collector;
 mod dispatch;
+mod loans;
 mod map;
 mod policy;
 mod publisher;
@@ -57,6 +58,8 @@ pub(crate) struct Fleet {
 #[derive(Default)]
 struct Chores {
     deleted_tables: BTreeSet<TableId>,
+    /// Those whose files may have lost their last borrower.
+    lenders: BTreeSet<TableId>,
     /// The condemned servers whose logs are not retired yet.
     dead_servers: BTreeSet<ServerId>,
 }

@@ -98,7 +98,7 @@ impl State {
             return;
         }
         let old = std::mem::replace(&mut self.tables, tables.clone());
-        old.ids().filter(|&id| tables.is_deleted(id)).for_each(|id| self.map.forget_table(id));
+        old.ids().filter(|&id| tables.is_gone(id)).for_each(|id| self.map.forget_table(id));
         tables.ids().filter(|&id| old.name(id).is_none()).for_each(|id| self.map.doubt(id));
     }
 

@@ -40,13 +40,14 @@ impl Fleet {
         let root = root.and_then(|entry| state.address_of(entry));
         let nodes = roster.members.iter().filter_map(|member| {
             let server = state.servers.get(&ServerId(member.id))?;
+            let tablets = server.tablets.iter().filter(|(key, _)| state.tables.is_live(key.table));
             Some(NodeSummary {
                 address: Some(server.address.clone()),
                 is_master: member.id == self.engine.server.0,
                 serves_root: root == Some(&server.address),
                 is_draining: server.is_draining,
-                tablets: server.tablets.len() as u64,
-                load: server.load,
+                tablets: tablets.clone().count() as u64,
+                load: tablets.map(|&(_, load)| load).sum(),
             })
         });
         Status {

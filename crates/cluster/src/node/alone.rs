@@ -6,7 +6,9 @@ use std::sync::Arc;
 use ebla_model::{Error, ErrorKind, Result};
 use ebla_store::{Directory, damaged};
 use ebla_tablet::servers::{self, Standing};
-use ebla_tablet::{DeadLog, FileName, Restarted, TableId, restart, sweep_retired_logs};
+use ebla_tablet::{
+    DeadLog, FileName, Restarted, TableId, cover_listed, restart, sweep_retired_logs,
+};
 
 use crate::catalog::{Tables, birth};
 use crate::server::Server;
@@ -31,6 +33,7 @@ pub(super) async fn recover(server: Arc<Server>) -> Result<()> {
         }
     }
     damage.extend(damaged.into_iter().map(|rows| (rows.table, rows.cause)));
+    damage.extend(hold_backups(&server, &tables).await?);
     let is_whole = damage.is_empty();
     for (table, cause) in damage {
         server.note_damage(table, cause, unclaimed_records.get(&table).copied());
@@ -38,8 +41,9 @@ pub(super) async fn recover(server: Arc<Server>) -> Result<()> {
 
     let objects = &engine.store.objects;
     let files = objects.numbered(Directory::SsTables, &[]).await?.into_iter().map(FileName::from);
+    let kept = server.kept_for_damage();
     let orphans: Vec<_> = files
-        .filter(|file| !engine.holds_file(file) && !server.is_damaged(file.tablet.table))
+        .filter(|file| !engine.holds_file(file) && !kept.contains(&file.tablet.table))
         .collect();
     let with_data =
         unclaimed_records.into_keys().chain(orphans.iter().map(|file| file.tablet.table));
@@ -60,6 +64,25 @@ pub(super) async fn recover(server: Arc<Server>) -> Result<()> {
     Ok(())
 }
 
+/// Takes handles of the files of each backup, and returns the backups that are damaged.
+async fn hold_backups(server: &Server, tables: &Tables) -> Result<Vec<(TableId, Error)>> {
+    let (store, mut damage) = (&server.engine.store, Vec::new());
+    if tables.listing.backups.is_empty() {
+        return Ok(damage);
+    }
+    let manifests = store.objects.numbered::<3>(Directory::Manifests, &[]).await?;
+    for &id in tables.listing.backups.keys() {
+        let from = &manifests[manifests.partition_point(|name| name[0] < id.0)..];
+        let own = from.iter().copied().take_while(|name| name[0] == id.0).collect();
+        match cover_listed(store, id, own).await {
+            Ok(tablets) => server.hold_files(id, &tablets),
+            Err(error) if error.kind() == ErrorKind::DataLoss => damage.push((id, error)),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(damage)
+}
+
 /// The folder may be a copy of a cluster's store, whose tablets have now been taken over.
 async fn retire_logs(server: &Server, tables: &Tables) -> Result<()> {
     let engine = &server.engine;
@@ -68,7 +91,7 @@ async fn retire_logs(server: &Server, tables: &Tables) -> Result<()> {
         if standing != Standing::Retired {
             servers::condemn(&engine.store, dead).await?;
             if let Some(log) = DeadLog::seal(engine, dead).await? {
-                log.retire(|table| tables.is_deleted(table)).await?;
+                log.retire(|table| tables.is_gone(table)).await?;
             }
         }
     }

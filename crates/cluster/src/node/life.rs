@@ -127,9 +127,10 @@ impl Life {
             let master = Master::new(self.server.clone(), Some(fleet.clone()));
             *self.master.lock() = Some(master.clone());
             let is_deposed = roster.wait_for(|roster| !is_master(roster)).map(drop);
+            let removal = Master::remove_what_is_due(Arc::downgrade(&master));
             future::select_all([
                 is_deposed.boxed(),
-                fleet.run().boxed(),
+                future::join(fleet.run(), removal).map(drop).boxed(),
                 self.hold_office(&fleet, master).boxed(),
             ])
             .await;

@@ -30,7 +30,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const REJOIN_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Member {
-    surroundings: ClusterSurroundings,
+    pub(super) surroundings: ClusterSurroundings,
     options: Options,
     pub(super) router: Router,
     pub(super) life: RwLock<Arc<Life>>,
@@ -167,8 +167,10 @@ impl Member {
         petition: Petition,
     ) -> Result<T> {
         let runtime = &self.surroundings.runtime;
-        let is_repeatable =
-            matches!(petition, Petition::Status | Petition::Tablets(_) | Petition::Drain(_));
+        let is_repeatable = matches!(
+            petition,
+            Petition::Status | Petition::Tablets(_) | Petition::Drain(_) | Petition::Begin(..)
+        );
         let message = peer::encode(&Request::Petition(petition));
         let give_up = runtime.now() + self.surroundings.lease + PATIENCE_PAST_LEASE;
         let give_up = context.deadline.map_or(give_up, |deadline| deadline.min(give_up));

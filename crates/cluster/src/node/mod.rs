@@ -1,6 +1,8 @@
 //! One process's part in a database, from its start to its end.
 
 mod alone;
+mod backups;
+mod instances;
 mod life;
 mod member;
 mod peers;
@@ -20,6 +22,7 @@ use ebla_tablet::Engine;
 
 use crate::Options;
 use crate::master::Master;
+use crate::outside::{Folders, Outside};
 use crate::peer::Work;
 use crate::server::{Server, maintenance};
 use member::Member;
@@ -30,6 +33,8 @@ pub struct Surroundings {
     pub runtime: Arc<dyn Runtime>,
     /// The database's folder.
     pub disk: Arc<dyn Disk>,
+    /// Where backups may be copied to and from.
+    pub outside: Arc<dyn Outside>,
 }
 
 /// All that a [`Node`] on a shared store knows of the world.
@@ -38,6 +43,8 @@ pub struct ClusterSurroundings {
     pub runtime: Arc<dyn Runtime>,
     /// The database.
     pub objects: Arc<dyn Objects>,
+    /// Where backups may be copied to and from.
+    pub outside: Arc<dyn Outside>,
     /// Who else is in the cluster. With none, this is the only node, and it fences any other.
     pub coordinator: Option<Arc<dyn Coordinator>>,
     /// The way to the others.
@@ -54,31 +61,45 @@ pub struct ClusterSurroundings {
 pub struct Node(Role);
 
 enum Role {
-    Alone { folder: Folder, server: Arc<Server>, master: Arc<Master> },
+    Alone { folder: Folder, server: Arc<Server>, master: Arc<Master>, outside: Arc<dyn Outside> },
     Member(Arc<Member>),
 }
 
 impl Node {
     /// Opens the database in `folder`, or creates one if the folder is missing or empty.
     pub async fn open(folder: &Path, options: Options) -> Result<Arc<Self>> {
+        Self::open_with(folder, options, Arc::new(Folders)).await
+    }
+
+    /// The same, with more than folders to copy backups to.
+    pub async fn open_with(
+        folder: &Path,
+        options: Options,
+        outside: Arc<dyn Outside>,
+    ) -> Result<Arc<Self>> {
         let disk = LocalDisk::new(folder).map_err(|cause| {
             Error::invalid(format!("cannot use the folder {folder:?}: {cause}"))
         })?;
-        Self::open_in(Surroundings { runtime: Arc::new(System), disk: Arc::new(disk) }, options)
-            .await
+        Self::open_in(
+            Surroundings { runtime: Arc::new(System), disk: Arc::new(disk), outside },
+            options,
+        )
+        .await
     }
 
     /// The same, in any surroundings.
     pub async fn open_in(surroundings: Surroundings, options: Options) -> Result<Arc<Self>> {
-        let Surroundings { runtime, disk } = surroundings;
+        let Surroundings { runtime, disk, outside } = surroundings;
         let config = options.engine_config()?;
         let folder = Folder::open(runtime.clone(), disk).await?;
         let server =
             Server::new(Engine::on_folder(runtime.clone(), folder.clone(), config), options);
         let master = Master::new(server.clone(), None);
-        let node = Arc::new(Self(Role::Alone { folder, server: server.clone(), master }));
+        let removal = Master::remove_what_is_due(Arc::downgrade(&master));
+        let node = Arc::new(Self(Role::Alone { folder, server: server.clone(), master, outside }));
         runtime.background(alone::recover(server.clone())).await?;
         runtime.spawn_background(Box::pin(maintenance::run(server)));
+        runtime.spawn_background(Box::pin(removal));
         Ok(node)
     }
 
@@ -105,6 +126,13 @@ impl Node {
         match &self.0 {
             Role::Alone { server, .. } => act(server),
             Role::Member(member) => act(&member.life.read().server),
+        }
+    }
+
+    fn outside(&self) -> &dyn Outside {
+        match &self.0 {
+            Role::Alone { outside, .. } => &**outside,
+            Role::Member(member) => &*member.surroundings.outside,
         }
     }
 

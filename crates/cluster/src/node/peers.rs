@@ -10,7 +10,8 @@ use ebla_model::{
     Context, Error, ErrorKind, KeyRange, Load, NodeSummary, Placement, Result, Status, TableName,
     TabletSummary,
 };
-use ebla_tablet::ServerId;
+use ebla_tablet::{ServerId, TableId, TabletImage};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::member::Member;
@@ -84,6 +85,15 @@ async fn work_here(
     server.detached(|server| async move { server.work(&table, &range, work).await }).await
 }
 
+pub(super) async fn image_here(
+    server: &Arc<Server>,
+    name: TableName,
+    id: TableId,
+    key: Bytes,
+) -> Result<TabletImage> {
+    server.detached(|server| async move { server.image(&name, id, &key).await }).await
+}
+
 impl Member {
     /// Answers another node, or this one.
     pub(super) async fn answer(&self, request: Request) -> Result<Bytes> {
@@ -92,6 +102,9 @@ impl Member {
             Request::Order(to, order) => self.obey(&life.server, to, order).await,
             Request::Work(table, range, work) => {
                 Ok(peer::encode(&work_here(&life.server, table, range, work).await?))
+            }
+            Request::Image(name, id, range) => {
+                Ok(peer::encode(&image_here(&life.server, name, id, range.start).await?))
             }
             Request::Petition(petition) => {
                 let master = life.master.lock().clone();
@@ -136,6 +149,7 @@ impl Member {
                 files.retain(|file| server.engine.holds_file(file));
                 peer::encode(&files)
             }
+            Order::IsMaking(ticket) => peer::encode(&server.is_making(ticket)),
             Order::Drain => {
                 self.is_draining.store(true, Ordering::Relaxed);
                 peer::encode(&report(None))
@@ -151,19 +165,33 @@ async fn grant(server: &Arc<Server>, master: &Arc<Master>, petition: Petition) -
     let master = master.clone();
     match (petition, master.fleet.clone()) {
         (Petition::Create(name, schema, ranges), _) => {
-            let create = async move { master.create_table(name, schema, ranges).await };
-            Ok(peer::encode(&server.detached(|_| create).await?))
+            decide(server, async move { master.create_table(name, schema, ranges).await }).await
         }
         (Petition::Alter(name, changes), _) => {
-            let alter = async move { master.alter_table(name, changes).await };
-            Ok(peer::encode(&server.detached(|_| alter).await?))
+            decide(server, async move { master.alter_table(name, changes).await }).await
         }
-        (Petition::Delete(name), _) => Ok(peer::encode(
-            &server.detached(|_| async move { master.delete_table(name).await }).await?,
-        )),
+        (Petition::Delete(name), _) => {
+            decide(server, async move { master.delete_table(name).await }).await
+        }
+        (Petition::Undelete(name), _) => {
+            decide(server, async move { master.undelete(name).await }).await
+        }
+        (Petition::Purge(name), _) => decide(server, async move { master.purge(name).await }).await,
+        (Petition::Begin(draft, source), _) => {
+            decide(server, async move { master.begin(draft, source).await }).await
+        }
+        (Petition::Finish(id, backup, lenders), _) => {
+            decide(server, async move { master.finish(id, *backup, lenders).await }).await
+        }
+        (Petition::Abandon(id), _) => decide(server, async move { master.abandon(id).await }).await,
+        (Petition::SetExpiry(name, time), _) => {
+            decide(server, async move { master.set_expiry(name, time).await }).await
+        }
+        (Petition::DeleteBackup(name), _) => {
+            decide(server, async move { master.delete_backup(name).await }).await
+        }
         (Petition::ChangeRecords(version, changes), _) => {
-            let change = async move { master.change_records(version, changes).await };
-            Ok(peer::encode(&server.detached(|_| change).await?))
+            decide(server, async move { master.change_records(version, changes).await }).await
         }
         (Petition::Status, Some(fleet)) => Ok(peer::encode(&fleet.status().await)),
         (Petition::Status, None) => Ok(peer::encode(&status_alone(server))),
@@ -177,12 +205,21 @@ async fn grant(server: &Arc<Server>, master: &Arc<Master>, petition: Petition) -
     }
 }
 
+/// Makes a change to its end, even if whoever asked for it stops waiting.
+async fn decide<T: Serialize + Send + 'static>(
+    server: &Arc<Server>,
+    change: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<Bytes> {
+    Ok(peer::encode(&server.detached(|_| change).await?))
+}
+
 fn load(tablet: &TabletReport) -> Load {
     Load { bytes: tablet.bytes, requests_per_second: tablet.requests_per_second.unwrap_or(0) }
 }
 
 fn status_alone(server: &Server) -> Status {
-    let (_, tablets) = server.measure();
+    let ((_, mut tablets), tables) = (server.measure(), server.catalog.known());
+    tablets.retain(|tablet| tables.is_live(tablet.key.table));
     let node = NodeSummary {
         address: None,
         is_master: true,

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::{
-    Address, ConditionalMutation, Context, Error, ErrorKind, InstanceName, KeyRange, KeySample,
-    Location, ModifyRule, Query, Reply, Result, Row, RowMutation, RowStream, Schema, SchemaChange,
-    Service, Status, TableName, TabletSummary,
+    Address, Annotation, Backup, BackupRequest, ConditionalMutation, Context, DeletedTable, Error,
+    ErrorKind, InstanceName, KeyRange, KeySample, Location, ModifyRule, Query, Registry, Reply,
+    Result, Row, RowMutation, RowStream, Schema, SchemaChange, Service, Status, TableName,
+    TabletSummary, UndeleteRequest,
 };
 use ebla_routing::Router;
 use serde::de::DeserializeOwned;
 
-use super::Node;
+use super::backups::Maker;
 use super::member::Member;
+use super::{Node, instances};
 use crate::location::check_users_own;
 use crate::peer::{self, Petition, Work};
 use crate::server::read::TableScan;
@@ -216,6 +218,44 @@ impl Service for Node {
             }
             Err(error) => Box::pin(ready(Err(error))),
         }
+    }
+
+    fn instances<'a>(&'a self, _: &'a Context, project: &'a str) -> Reply<'a, Vec<InstanceName>> {
+        Box::pin(self.instances_in(project))
+    }
+
+    fn instance_settings<'a>(
+        &'a self,
+        _: &'a Context,
+        instance: &'a InstanceName,
+    ) -> Reply<'a, Option<Annotation>> {
+        Box::pin(async { instances::settings(&*self.records().await?, instance) })
+    }
+
+    fn set_instance_settings<'a>(
+        &'a self,
+        _: &'a Context,
+        instance: &'a InstanceName,
+        old: Option<Annotation>,
+        new: Option<Annotation>,
+    ) -> Reply<'a, bool> {
+        Box::pin(self.replace_settings(instance, old, new))
+    }
+
+    fn backups<'a>(
+        &'a self,
+        context: &'a Context,
+        request: BackupRequest,
+    ) -> Reply<'a, Vec<Backup>> {
+        Box::pin(async move { Maker::new(self, context)?.answer(request).await })
+    }
+
+    fn deleted_tables<'a>(
+        &'a self,
+        context: &'a Context,
+        request: UndeleteRequest,
+    ) -> Reply<'a, Vec<DeletedTable>> {
+        Box::pin(async move { Maker::new(self, context)?.undelete(request).await })
     }
 
     fn status<'a>(&'a self, context: &'a Context) -> Reply<'a, Status> {

@@ -14,7 +14,7 @@ use futures_util::future::{OptionFuture, join_all};
 use futures_util::{StreamExt, stream};
 
 use super::table::Table;
-use super::{Server, all_at_once};
+use super::{OpenTables, Server, all_at_once};
 use crate::catalog::Tables;
 
 /// For work that mostly waits for the store.
@@ -41,13 +41,12 @@ impl Server {
     pub(crate) async fn open(&self, tablets: Vec<TabletKey>) -> Result<Vec<Unserved>> {
         let found = stream::iter(tablets).map(|tablet| resolve(&self.engine.store, tablet));
         let found: Vec<_> = found.buffered(REQUESTS_AT_ONCE).collect().await;
-        let tables = self.catalog.current().await?;
 
         let (mut by_owner, mut transits) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         // The master reads for itself any manifest that cannot be read here.
         for stored in found.into_iter().flatten().flatten() {
             let Some(transit) = self.begin_transit(stored.key()) else { continue };
-            if !self.has_rows_of(&stored, &tables) {
+            if !self.has_rows_of(&stored) {
                 transits.push(transit);
                 // A tablet of this server's that is not open has no records to replay.
                 let owner = stored.owner().filter(|&owner| owner != self.engine.server);
@@ -61,10 +60,9 @@ impl Server {
     }
 
     /// Must be right even once the server has stopped, or an open tablet would lose its records.
-    fn has_rows_of(&self, tablet: &Stored, tables: &Tables) -> bool {
-        let (id, open) = (tablet.key().table, self.tables.read());
-        let table = tables.name(id).and_then(|name| open.get(name));
-        table.is_some_and(|table| table.id == id && table.overlaps(tablet.range()))
+    fn has_rows_of(&self, tablet: &Stored) -> bool {
+        let open = self.tables.read();
+        open.all.get(&tablet.key().table).is_some_and(|table| table.overlaps(tablet.range()))
     }
 
     async fn take(&self, owner: Option<ServerId>, tablets: Vec<Stored>) -> Result<Vec<Unserved>> {
@@ -97,7 +95,7 @@ impl Server {
 
         // A change that was announced before the commit did not reach these tablets.
         let _schemas = self.schemas.lock().await;
-        let tables = self.drop_deleted_tables().await?;
+        let tables = self.follow_catalog().await?;
         let layouts = self.layouts(by_table.keys().copied().collect()).await;
         for (id, tablets) in by_table {
             if let (Some(name), Some(layout)) = (tables.name(id), layouts.get(&id).cloned()) {
@@ -126,23 +124,24 @@ impl Server {
         layout: &Arc<Layout>,
         tablets: Vec<Arc<Tablet>>,
     ) -> Result<()> {
-        let known = self.tables.read().get(name).cloned();
+        let known = self.tables.read().all.get(&id).cloned();
         let table = known
             .unwrap_or_else(|| Table::new(self.engine.clone(), id, name.clone(), layout.clone()));
-        assert_eq!(table.id, id, "a deleted table goes before another takes its name");
         let outcome = table.install(layout, tablets).await;
-        self.tables.write().insert(name.clone(), table);
+        let OpenTables { all, by_name } = &mut *self.tables.write();
+        table.set_reachable(by_name, self.catalog.known().is_live(id));
+        all.insert(id, table);
         outcome
     }
 
-    /// Drops the tables that have been deleted, and installs the newest schema of `table`, or of all.
+    /// Acts on the catalog, and installs the newest schema of `table`, or of all.
     pub(crate) async fn refresh(&self, table: Option<TableId>) -> Result<()> {
         let _schemas = self.schemas.lock().await;
         if table.is_none() {
             self.catalog.current_records().await?;
         }
-        self.drop_deleted_tables().await?;
-        let mut tables: Vec<_> = self.tables.read().values().cloned().collect();
+        self.follow_catalog().await?;
+        let mut tables: Vec<_> = self.tables.read().all.values().cloned().collect();
         tables.retain(|open| table.is_none_or(|table| open.id == table));
         let layouts = self.layouts(tables.iter().map(|table| table.id).collect()).await;
         for table in tables {
@@ -153,12 +152,17 @@ impl Server {
         Ok(())
     }
 
-    async fn drop_deleted_tables(&self) -> Result<Arc<Tables>> {
+    /// Hides the tables that have been deleted, shows those that are back, and ends those that are gone.
+    async fn follow_catalog(&self) -> Result<Arc<Tables>> {
         let tables = self.catalog.current().await?;
-        self.damage.lock().retain(|&table, _| !tables.is_deleted(table));
-        let is_deleted = |_: &TableName, table: &mut Arc<Table>| tables.is_deleted(table.id);
-        let deleted: Vec<_> = self.tables.write().extract_if(.., is_deleted).collect();
-        for (_, table) in deleted {
+        self.damage.lock().retain(|&table, _| !tables.is_gone(table));
+        let gone: Vec<_> = {
+            let OpenTables { all, by_name } = &mut *self.tables.write();
+            by_name.retain(|_, table| tables.is_live(table.id));
+            all.values().for_each(|table| table.set_reachable(by_name, tables.is_live(table.id)));
+            all.extract_if(.., |&id, _| tables.is_gone(id)).collect()
+        };
+        for (_, table) in gone {
             table.discard().await;
             self.engine.announce_work();
         }

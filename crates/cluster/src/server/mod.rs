@@ -1,6 +1,8 @@
 //! The tablet server: the tablets that are open here, and their orderly end.
 
 mod custody;
+mod files;
+mod imaging;
 pub(crate) mod maintenance;
 pub(crate) mod read;
 mod report;
@@ -12,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ebla_model::{Error, ErrorKind, Result, TableName};
-use ebla_tablet::{Engine, FileName, Layout, Lsn, TableId, Tablet, TabletKey};
+use ebla_tablet::{Engine, FileHold, FileName, Layout, Lsn, TableId, Tablet, TabletKey};
 use futures_util::{StreamExt, stream};
 use parking_lot::{Mutex, RwLock};
 
@@ -27,8 +29,8 @@ const FLUSHES_AT_ONCE: usize = 4;
 pub(crate) struct Server {
     pub(crate) engine: Arc<Engine>,
     pub(crate) catalog: Catalog,
-    options: Options,
-    tables: RwLock<BTreeMap<TableName, Arc<Table>>>,
+    pub(crate) options: Options,
+    tables: RwLock<OpenTables>,
     /// Held from reading the catalog to acting on it, so that no change slips in between.
     schemas: tokio::sync::Mutex<()>,
     /// The tablets that are on their way in or out.
@@ -38,9 +40,20 @@ pub(crate) struct Server {
     meters: Mutex<Meters>,
     /// Files that have been let go, and are not yet deleted or reported.
     released_files: Mutex<Vec<FileName>>,
+    /// The files of each backup in a folder.
+    held_files: Mutex<BTreeMap<TableId, FileHold>>,
+    /// The drafts that are being made here.
+    tickets: Mutex<BTreeSet<u64>>,
     /// Shared by all work that changes files, so that closing can wait for it. Holds how closing
     /// went, once it has.
     activity: tokio::sync::RwLock<Option<Result<()>>>,
+}
+
+#[derive(Default)]
+struct OpenTables {
+    all: BTreeMap<TableId, Arc<Table>>,
+    /// Those that requests reach. The others have been deleted, and may be brought back.
+    by_name: BTreeMap<TableName, Arc<Table>>,
 }
 
 /// What the damaged part of a table may need is kept, so that restoring a file brings it back:
@@ -72,6 +85,8 @@ impl Server {
             damage: Mutex::default(),
             meters: Mutex::default(),
             released_files: Mutex::default(),
+            held_files: Mutex::default(),
+            tickets: Mutex::default(),
             activity: Default::default(),
         })
     }
@@ -79,7 +94,7 @@ impl Server {
     #[inline]
     fn table(&self, name: &TableName) -> Result<Arc<Table>> {
         self.engine.check_running()?;
-        self.tables.read().get(name).cloned().ok_or_else(|| self.explain_absence(name))
+        self.tables.read().by_name.get(name).cloned().ok_or_else(|| self.explain_absence(name))
     }
 
     #[cold]
@@ -93,14 +108,10 @@ impl Server {
     /// Has the rows of a table that no tablet holds answer with `cause`.
     pub(crate) fn note_damage(&self, table: TableId, cause: Error, first_record: Option<Lsn>) {
         tracing::error!("{cause}; `ebla check` tells which rows that affects");
-        if let Some(open) = self.tables.read().values().find(|open| open.id == table) {
+        if let Some(open) = self.tables.read().all.get(&table) {
             open.damage.get_or_init(|| cause.clone());
         }
         self.damage.lock().insert(table, Damage { cause, first_record });
-    }
-
-    pub(crate) fn is_damaged(&self, table: TableId) -> bool {
-        self.damage.lock().contains_key(&table)
     }
 
     /// The id of a table that is served here, and the schema in force.
@@ -112,7 +123,7 @@ impl Server {
     /// Every tablet, with its table.
     fn tablets(&self) -> Vec<(Arc<Table>, Arc<Tablet>)> {
         let mut tablets = Vec::new();
-        for table in self.tables.read().values() {
+        for table in self.tables.read().all.values() {
             if let Ok(routes) = table.routes() {
                 tablets.extend(routes.tablets.iter().map(|tablet| (table.clone(), tablet.clone())));
             }
@@ -146,23 +157,6 @@ impl Server {
         let kept = self.damage.lock().values().filter_map(|damage| damage.first_record).min();
         let unneeded = oldest_needed.chain(kept).map(|lsn| Lsn(lsn.0 - 1)).fold(last, Lsn::min);
         self.engine.release_log_through(unneeded);
-    }
-
-    /// Deletes the files that nothing refers to any more. In a shared store only the master can
-    /// know which those are, and the next report tells it where to look.
-    async fn collect_files(&self) -> Result<()> {
-        let store = &self.engine.store;
-        let mut released = self.engine.take_released_files();
-        released.retain(|file| !self.is_damaged(file.tablet.table));
-        self.released_files.lock().extend(released);
-        if store.is_shared() || self.released_files.lock().is_empty() {
-            return Ok(());
-        }
-        store.check_certain()?;
-        let garbage = std::mem::take(&mut *self.released_files.lock());
-        let outcome =
-            store.objects.delete(garbage.iter().map(|file| file.object()).collect()).await;
-        outcome.inspect_err(|_| self.released_files.lock().extend(garbage))
     }
 
     /// Stops all work, and leaves nothing to recover: every tablet is flushed and, in a shared

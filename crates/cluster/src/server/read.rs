@@ -64,6 +64,7 @@ impl RowStream for TableScan {
             let engine = &*self.table.engine;
             self.scan.rest(engine).await;
             engine.check_running()?;
+            self.table.check_reachable()?;
             engine.runtime.check_deadline(self.deadline)?;
             let (mut observed, mut has_begun) = (Lsn::default(), false);
             while let Some(position) = self.scan.position() {

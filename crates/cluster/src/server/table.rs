@@ -3,6 +3,8 @@
 //! A route is only a hint. A tablet that has been split, released or deleted says so, and the
 //! caller asks again; by then the route has changed.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -18,9 +20,11 @@ pub(super) struct Table {
     pub(super) engine: Arc<Engine>,
     pub(super) id: TableId,
     name: TableName,
+    /// Whether it has been deleted. It may still be brought back.
+    is_hidden: AtomicBool,
     /// Shared by splits, and taken whole to reach every tablet with a schema change or a deletion.
     shape: tokio::sync::RwLock<()>,
-    /// `None` once the table is deleted.
+    /// `None` once the table is gone for good.
     routes: RwLock<Option<Routes>>,
     /// Why a table in a folder has gaps.
     pub(super) damage: OnceLock<Error>,
@@ -64,10 +68,31 @@ impl Table {
             engine,
             id,
             name,
+            is_hidden: AtomicBool::new(false),
             shape: tokio::sync::RwLock::new(()),
             routes,
             damage: OnceLock::new(),
         })
+    }
+
+    /// Enters it in `by_name` if requests may reach it, and otherwise ends its scans.
+    pub(super) fn set_reachable(
+        self: &Arc<Self>,
+        by_name: &mut BTreeMap<TableName, Arc<Self>>,
+        is_live: bool,
+    ) {
+        self.is_hidden.store(!is_live, Ordering::Relaxed);
+        if is_live {
+            by_name.insert(self.name.clone(), self.clone());
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_reachable(&self) -> Result<()> {
+        if self.is_hidden.load(Ordering::Relaxed) {
+            return Err(super::not_here(&self.engine, &self.name));
+        }
+        Ok(())
     }
 
     pub(super) fn not_here(&self) -> Error {

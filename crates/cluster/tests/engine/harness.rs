@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use ebla_cluster::check::check;
+use ebla_cluster::check::{Report, check};
 use ebla_cluster::{Node, Options, Surroundings};
 use ebla_model::{
     Context, Family, GcRule, Progress, Query, Result, Row, RowCollector, RowMutation, Schema,
     SchemaChange, Service, TableName, Timestamp,
 };
 use ebla_runtime::{Runtime, Task};
-use ebla_store::{Access, Directory, Disk, Folder, SimulatedDisk};
+use ebla_store::{Access, Directory, Disk, Folder, MemoryObjects, SimulatedDisk};
 use parking_lot::Mutex;
 
 pub(crate) const SECOND: Timestamp = 1_000_000;
@@ -22,6 +22,7 @@ pub(crate) struct TestRuntime {
     wall_time: AtomicI64,
     random: Mutex<fastrand::Rng>,
     disk_calls: AtomicU64,
+    outside: MemoryObjects,
 }
 
 impl Runtime for TestRuntime {
@@ -85,6 +86,7 @@ pub(crate) fn options(tablet_bytes: u64) -> Options {
         tablet_bytes,
         compaction_bytes_per_second: None,
         off_peak: None,
+        undelete_window: Duration::ZERO,
     }
 }
 
@@ -102,7 +104,11 @@ async fn open(
     disk: &SimulatedDisk,
     options: Options,
 ) -> Result<Arc<Node>> {
-    let surroundings = Surroundings { runtime: runtime.clone(), disk: Arc::new(disk.clone()) };
+    let surroundings = Surroundings {
+        runtime: runtime.clone(),
+        disk: Arc::new(disk.clone()),
+        outside: Arc::new(runtime.outside.clone()),
+    };
     Node::open_in(surroundings, options).await
 }
 
@@ -116,6 +122,7 @@ impl Db {
             wall_time: AtomicI64::new(100 * SECOND),
             random: Mutex::new(fastrand::Rng::with_seed(seed)),
             disk_calls: AtomicU64::new(0),
+            outside: MemoryObjects::default(),
         });
         let (disk, context) = (SimulatedDisk::default(), Context::default());
         let node = open(&runtime, &disk, options).await.unwrap();
@@ -136,6 +143,15 @@ impl Db {
     pub(crate) async fn wait(&self, seconds: i64) {
         self.set_time(self.time() + seconds * SECOND);
         tokio::time::sleep(Duration::from_secs(seconds.clamp(0, 90).unsigned_abs())).await;
+    }
+
+    /// The one location outside the database.
+    pub(crate) fn outside(&self) -> &MemoryObjects {
+        &self.runtime.outside
+    }
+
+    pub(crate) async fn check_outside(&self) -> Report {
+        check(self.runtime.clone(), Arc::new(self.outside().clone())).await.unwrap()
     }
 
     pub(crate) fn disk_calls(&self) -> u64 {

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+mod backups;
 mod concurrency;
 mod faults;
 mod harness;

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use ebla_model::{
-    Address, ConditionalMutation, Context, ErrorKind, InstanceName, KeySample, Location,
-    ModifyRule, Query, Reply, Result, Row, RowMutation, RowStream, Schema, SchemaChange, Service,
-    Status, TableName, TabletSummary,
+    AccessChange, AccessList, Address, Backup, BackupRequest, ConditionalMutation, Context,
+    DeletedTable, ErrorKind, InstanceName, KeySample, Location, ModifyRule, Query, Reply, Result,
+    Row, RowMutation, RowStream, Schema, SchemaChange, Service, Status, TableName, TabletSummary,
+    UndeleteRequest,
 };
 use ebla_runtime::Runtime;
 use tokio::sync::oneshot;
@@ -237,6 +238,30 @@ impl Service for Client {
         Box::pin(self.router.read_modify_write(context, table, key, rules))
     }
 
+    fn backups<'a>(
+        &'a self,
+        context: &'a Context,
+        request: BackupRequest,
+    ) -> Reply<'a, Vec<Backup>> {
+        let only_reads = matches!(request, BackupRequest::Get(_) | BackupRequest::List(_));
+        let call = move |node: Arc<dyn Service>| {
+            let request = request.clone();
+            async move { node.backups(context, request).await }
+        };
+        if only_reads { self.ask(context, call) } else { self.change(context, call) }
+    }
+
+    fn deleted_tables<'a>(
+        &'a self,
+        context: &'a Context,
+        request: UndeleteRequest,
+    ) -> Reply<'a, Vec<DeletedTable>> {
+        self.change(context, move |node| {
+            let request = request.clone();
+            async move { node.deleted_tables(context, request).await }
+        })
+    }
+
     fn status<'a>(&'a self, context: &'a Context) -> Reply<'a, Status> {
         self.ask(context, move |node| async move { node.status(context).await })
     }
@@ -265,6 +290,17 @@ impl Service for Client {
         self.change(context, move |node| {
             let drained = drained.clone();
             async move { node.drain(context, drained).await }
+        })
+    }
+
+    fn access<'a>(&'a self, context: &'a Context) -> Reply<'a, AccessList> {
+        self.ask(context, move |node| async move { node.access(context).await })
+    }
+
+    fn change_access<'a>(&'a self, context: &'a Context, change: AccessChange) -> Reply<'a, ()> {
+        self.change(context, move |node| {
+            let change = change.clone();
+            async move { node.change_access(context, change).await }
         })
     }
 

@@ -1,5 +1,7 @@
-//! The clients. Several race on the rows of one table, one changes schemas, and one reshapes tablets.
+//! The clients. Several race on the rows of one table, one changes schemas, one reshapes tablets,
+//! and one makes and restores backups.
 
+mod backups;
 mod client;
 mod ledger;
 mod rows;
@@ -9,17 +11,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_model::{ErrorKind, TableName};
-use futures_util::future::{join_all, join3};
+use futures_util::future::{join_all, join4};
 use parking_lot::Mutex;
 
 use crate::world::World;
 pub(crate) use client::{Client, read};
-use ledger::{Ledger, ROWS, WRITERS};
+use ledger::{Ledger, Progress, ROWS, WRITERS};
 
 pub(crate) struct Workload {
     world: Arc<World>,
     table: TableName,
     ledger: Mutex<Ledger>,
+    backups: Mutex<Vec<backups::Kept>>,
+    /// Tables that have been restored, with how far their rows must have come.
+    restored: Mutex<Vec<(TableName, [Progress; ROWS])>>,
 }
 
 pub(crate) fn table_name(id: &str) -> TableName {
@@ -38,13 +43,14 @@ impl Workload {
                 outcome => break drop(outcome.expect("nothing has gone wrong yet")),
             }
         }
-        Self { world: world.clone(), table, ledger: Mutex::default() }
+        let (ledger, backups, restored) = Default::default();
+        Self { world: world.clone(), table, ledger, backups, restored }
     }
 
     pub(crate) async fn run(&self, end: Duration) {
         let writers = (0..WRITERS).map(|writer| self.use_rows(writer, end));
-        join3(join_all(writers), schemas::change_schemas(&self.world, end), self.reshape(end))
-            .await;
+        let schemas = schemas::change_schemas(&self.world, end);
+        join4(join_all(writers), schemas, self.reshape(end), self.use_backups(end)).await;
     }
 
     /// Does what must change no answer.

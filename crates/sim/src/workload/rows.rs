@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ebla_model::{
-    ByteRange, ConditionalMutation, Context, Filter, ModifyRule, Query, Row, RowMutation,
+    ByteRange, ConditionalMutation, Context, Filter, ModifyRule, Query, Result, Row, RowMutation,
+    Service,
 };
 
 use ebla_routing::Network;
@@ -27,7 +28,8 @@ impl Workload {
                 3 => self.swap(&mut client, row).await,
                 4..6 => self.count(&mut client, writer).await,
                 6 => self.add(&mut client, row, end).await,
-                7..10 => self.read(&mut client, vec![row], Query::keys([key(row)])).await,
+                7..9 => self.read(&mut client, vec![row], Query::keys([key(row)])).await,
+                9 => self.read_at_once(&mut client, row).await,
                 _ => self.scan(&mut client).await,
             };
             if kind < 4 && world.now() < world.weather.lock().calm_from {
@@ -194,11 +196,29 @@ impl Workload {
         self.read(client, rows, query).await
     }
 
-    /// Reads `query`, which must give each of `rows` that is not empty once, in that order.
+    /// Point reads that tend to reach a node together, and then share a request if it forwards them.
+    async fn read_at_once(&self, client: &mut Client, first: usize) -> Fate {
+        let (service, context) = client.next_call().await;
+        let get = |row| self.check_read(&*service, &context, vec![row], Query::keys([key(row)]));
+        let outcomes = join_all((0..8).map(|index| get((first + index % 3) % ROWS))).await;
+        client.fate(&outcomes.into_iter().collect::<Result<()>>())
+    }
+
     async fn read(&self, client: &mut Client, rows: Vec<usize>, query: Query) -> Fate {
         let (service, context) = client.next_call().await;
+        client.fate(&self.check_read(&*service, &context, rows, query).await)
+    }
+
+    /// Reads `query`, which must give each of `rows` that is not empty once, in that order.
+    async fn check_read(
+        &self,
+        service: &dyn Service,
+        context: &Context,
+        rows: Vec<usize>,
+        query: Query,
+    ) -> Result<()> {
         let before = self.ledger.lock().known;
-        let (found, outcome) = super::read(&*service, &context, &self.table, query).await;
+        let (found, outcome) = super::read(service, context, &self.table, query).await;
         let (mut due, mut ledger) = (rows.into_iter(), self.ledger.lock());
         for found in found {
             let row = row_of(found.key());
@@ -213,6 +233,6 @@ impl Workload {
         if outcome.is_ok() {
             due.for_each(|passed| ledger.see_row(passed, &Row::new(&key(passed)), before[passed]));
         }
-        client.fate(&outcome)
+        outcome
     }
 }

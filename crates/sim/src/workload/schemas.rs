@@ -1,4 +1,4 @@
-//! One client that creates, alters and deletes tables, and knows exactly what each must hold.
+//! One client that creates, alters, deletes and undeletes tables, and knows exactly what each must hold.
 //!
 //! A change of unknown fate may take effect at any later time, so the client then leaves that name
 //! for another.
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ebla_model::{
     Context, ErrorKind, Family, GcRule, Query, Result, RowMutation, Schema, SchemaChange, Service,
-    TableName,
+    TableName, UndeleteRequest,
 };
 
 use super::client::{self, Client, Fate};
@@ -26,6 +26,7 @@ type Contents = BTreeMap<&'static str, (usize, BTreeMap<&'static str, Vec<i64>>)
 enum Step {
     /// Deletes the table if it exists, and else creates it.
     ToggleTable,
+    Undelete,
     ToggleFamily(&'static str),
     Limit(&'static str, usize),
     Write(&'static str, &'static str, i64),
@@ -40,6 +41,7 @@ fn draw(world: &World, exists: bool) -> Step {
         let (key, family) = (KEYS[random.usize(..4)], FAMILIES[random.usize(..2)]);
         match random.u8(..16) {
             kind if kind < if exists { 1 } else { 8 } => Step::ToggleTable,
+            8..12 if !exists => Step::Undelete,
             1 | 2 => Step::ToggleFamily(family),
             3 | 4 => Step::Limit(family, random.usize(1..4)),
             5 => Step::DeleteRow(key),
@@ -51,7 +53,10 @@ fn draw(world: &World, exists: bool) -> Step {
 }
 
 /// The table after `step`, or `None` if that must be answered `NotFound`.
-fn predict(table: &Option<Contents>, step: Step) -> Option<Option<Contents>> {
+fn predict(table: &Option<Contents>, deleted: &[Contents], step: Step) -> Option<Option<Contents>> {
+    if let Step::Undelete = step {
+        return deleted.last().cloned().map(Some);
+    }
     if let Step::ToggleTable = step {
         return Some(table.is_none().then(|| [("f", (2, BTreeMap::new()))].into()));
     }
@@ -69,7 +74,7 @@ fn predict(table: &Option<Contents>, step: Step) -> Option<Option<Contents>> {
                 .values_mut()
                 .for_each(|(_, rows)| rows.retain(|key, _| !key.starts_with(prefix)));
         }
-        Step::ToggleTable | Step::ToggleFamily(_) | Step::Read => {}
+        Step::ToggleTable | Step::Undelete | Step::ToggleFamily(_) | Step::Read => {}
     }
     for (limit, rows) in families.values_mut() {
         rows.values_mut().for_each(|versions| versions.truncate(*limit));
@@ -91,6 +96,9 @@ async fn perform(
         Step::ToggleTable => {
             let schema = Schema::default().with_family("f", Family::new(limit(2)));
             service.create_table(context, name, schema, vec!["m".into()]).await.map(drop)
+        }
+        Step::Undelete => {
+            service.deleted_tables(context, UndeleteRequest::Undelete(name.clone())).await.map(drop)
         }
         Step::ToggleFamily(family) if table.as_ref().is_some_and(|it| it.contains_key(family)) => {
             alter(SchemaChange::DropFamily(family.into())).await
@@ -131,19 +139,29 @@ async fn perform(
 
 pub(super) async fn change_schemas(world: &Arc<World>, end: Duration) {
     let mut client = Client::new(world, Duration::from_millis(400));
-    let (mut number, mut table) = (0, None);
+    let (mut number, mut table, mut deleted) = (0, None, Vec::new());
     while world.now() < end {
         let (service, context) = client.next_call().await;
         let (name, step) = (table_name(&format!("t{number}")), draw(world, table.is_some()));
         tracing::debug!("at {:?}: {step:?} on {}", world.now(), name.id());
-        match (perform(&*service, &context, &name, &table, step).await, predict(&table, step)) {
+        match (
+            perform(&*service, &context, &name, &table, step).await,
+            predict(&table, &deleted, step),
+        ) {
             (Ok(()), next) => {
+                match step {
+                    Step::Undelete => _ = deleted.pop(),
+                    Step::ToggleTable if !world.options.undelete_window.is_zero() => {
+                        deleted.extend(table.clone());
+                    }
+                    _ => {}
+                }
                 table = next.unwrap_or_else(|| panic!("{step:?} succeeds on {table:?}"))
             }
             (Err(error), None) if error.kind() == ErrorKind::NotFound => {}
             (outcome, _) => {
                 if client.fate(&outcome) == Fate::Unknown && !matches!(step, Step::Read) {
-                    (number, table) = (number + 1, None);
+                    (number, table, deleted) = (number + 1, None, Vec::new());
                 }
             }
         }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use ebla_cluster::{Intent, Outside};
 use ebla_model::{Error, ErrorKind, Reply, Result};
 use ebla_runtime::Runtime;
-use ebla_store::{Access, Directory, MemoryObjects, Objects, Upload};
+use ebla_store::{Access, Directory, MemoryObjects, Objects, Store, Upload};
 use futures_util::FutureExt;
 use futures_util::stream::{self, BoxStream};
 
@@ -187,5 +188,16 @@ impl Upload for BucketUpload {
             Ok(())
         };
         Box::pin(async move { bucket.change(ErrorKind::Unavailable, store).await })
+    }
+}
+
+impl Outside for Bucket {
+    fn open<'a>(
+        &'a self,
+        runtime: &'a Arc<dyn Runtime>,
+        _: &'a str,
+        _: Intent,
+    ) -> Reply<'a, Arc<Store>> {
+        Box::pin(async { Ok(Store::shared(runtime.clone(), Arc::new(self.clone()))) })
     }
 }

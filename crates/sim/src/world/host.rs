@@ -63,10 +63,12 @@ impl Host {
 
     async fn open(&self, world: &Arc<World>, process: &Arc<Process>) -> Result<Arc<Node>> {
         let (runtime, party) = (process.clone(), Party::Host(self.index));
+        let outside =
+            Arc::new(Bucket { world: world.clone(), party, objects: world.archive.clone() });
         let (objects, coordinator) = match world.deployment() {
             Deployment::Folder(disk) => {
                 return Node::open_in(
-                    Surroundings { runtime, disk: Arc::new(disk) },
+                    Surroundings { runtime, disk: Arc::new(disk), outside },
                     world.options,
                 )
                 .await;
@@ -80,6 +82,7 @@ impl Host {
         let surroundings = ClusterSurroundings {
             runtime,
             objects: Arc::new(Bucket { world: world.clone(), party, objects }),
+            outside,
             coordinator,
             network: Arc::new(Link { world: world.clone(), party }),
             address: self.address.clone(),

@@ -23,6 +23,8 @@ pub(crate) use process::Process;
 pub(crate) use scheduler::Scheduler;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
+/// Longer than any run, and than all its jumps of the clock.
+const UNDELETE_WINDOW: Duration = Duration::from_secs(3600);
 const HOSTS: usize = 4;
 
 /// Something that can be cut off from something else.
@@ -65,7 +67,9 @@ pub(crate) struct World {
     pub(crate) etcd: Etcd,
     /// Runs the clients, and whatever is on its way when its sender dies.
     pub(crate) outside: Arc<Process>,
-    options: Options,
+    pub(crate) options: Options,
+    /// The bucket that backups are copied to.
+    pub(crate) archive: MemoryObjects,
     bucket_latency: Duration,
 }
 
@@ -107,7 +111,11 @@ impl World {
                 tablet_bytes,
                 compaction_bytes_per_second: None,
                 off_peak: None,
+                undelete_window: scheduler.random(|random| {
+                    [Duration::ZERO, UNDELETE_WINDOW, UNDELETE_WINDOW][random.usize(..3)]
+                }),
             },
+            archive: MemoryObjects::default(),
             bucket_latency: Duration::from_millis(latency),
         })
     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use ebla_cluster::Node;
 use ebla_model::{
-    Address, Cell, ConditionalMutation, Context, Error, ErrorKind, InstanceName, KeySample,
-    Location, ModifyRule, Progress, Query, ReadStats, Reply, Result, Row, RowCollector,
-    RowMutation, RowSink, RowStream, Schema, SchemaChange, Service, Status, TableName,
-    TabletSummary,
+    Address, Backup, BackupRequest, Cell, ConditionalMutation, Context, DeletedTable, Error,
+    ErrorKind, InstanceName, KeySample, Location, ModifyRule, Progress, Query, ReadStats, Reply,
+    Result, Row, RowCollector, RowMutation, RowSink, RowStream, Schema, SchemaChange, Service,
+    Status, TableName, TabletSummary, UndeleteRequest,
 };
 use ebla_routing::Network;
 use ebla_runtime::Runtime;
@@ -157,6 +157,8 @@ impl Service for Peer {
         mutate_rows(table: TableName; batch: Vec<RowMutation>) -> Vec<Result<()>>, Changes;
         check_and_mutate(table: TableName; request: ConditionalMutation) -> bool, Changes;
         read_modify_write(table: TableName; key: Bytes, rules: Vec<ModifyRule>) -> Row, Changes;
+        backups(; request: BackupRequest) -> Vec<Backup>, Changes;
+        deleted_tables(; request: UndeleteRequest) -> Vec<DeletedTable>, Changes;
         status(;) -> Status, Reads;
         tablets(table: TableName;) -> Vec<TabletSummary>, Reads;
         split(table: TableName; key: Bytes) -> (), Changes;

@@ -55,6 +55,8 @@ pub(crate) struct Leg {
     began_after: Lsn,
     first_paused: Option<Instant>,
     is_in_range: bool,
+    /// Whether it has entered a range yet. The snapshot counted the first as a request.
+    has_entered: bool,
     /// Where the sweep began, and how many rows it has met, while all of them were empty.
     empty_start: Option<(Bytes, u64)>,
 }
@@ -215,6 +217,7 @@ impl Scan {
             bounds: tablet.range().clone(),
             first_paused: None,
             is_in_range: false,
+            has_entered: false,
             empty_start: None,
         }))
     }
@@ -282,6 +285,9 @@ impl Scan {
             return false;
         };
         let mut range = range.intersection(&leg.bounds);
+        if std::mem::replace(&mut leg.has_entered, true) {
+            tablet.count_request(&range.start);
+        }
         leg.empty_start = None;
         if range.as_single().is_none() {
             let reader = &mut leg.reader;

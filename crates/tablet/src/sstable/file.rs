@@ -20,7 +20,8 @@ use crate::ids::{Epoch, FileId, TableId, TabletId, TabletKey};
 )]
 #[serde(from = "[u64; 4]", into = "[u64; 4]")]
 pub struct FileName {
-    /// The tablet that it was written for. Only that and its descendants ever refer to it.
+    /// The tablet that it was written for. Within its table, only that and its descendants ever
+    /// refer to it.
     pub tablet: TabletKey,
     /// The tablet's epoch under the server that wrote it.
     pub epoch: Epoch,
@@ -41,6 +42,11 @@ impl From<FileName> for [u64; 4] {
 }
 
 impl FileName {
+    /// What tells it from all other files. A copy in another store has the same.
+    pub fn number(self) -> u64 {
+        self.id.0
+    }
+
     /// The name of the object.
     pub fn object(self) -> String {
         Directory::SsTables.object(&<[u64; 4]>::from(self))
@@ -74,6 +80,11 @@ impl Files {
     pub(crate) fn is_held(&self, name: &FileName) -> bool {
         self.held.lock().contains_key(name)
     }
+}
+
+/// Keeps some files from being let go.
+pub struct FileHold {
+    pub(crate) _handles: Vec<Arc<SsTable>>,
 }
 
 /// The one handle of a file in this process.

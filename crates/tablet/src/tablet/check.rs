@@ -60,6 +60,9 @@ impl Survey {
         }
         let read: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?;
         let is_listed = |id: TabletId| listed.binary_search_by_key(&id.0, |name| name[1]).is_ok();
+        let fresh = |tablets: Vec<TabletState>| {
+            tablets.into_iter().filter(|tablet| !is_listed(tablet.id)).map(|tablet| (tablet, 0))
+        };
 
         let (mut tablets, mut faults, mut named) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
         for (id, manifest, mut own) in read {
@@ -73,17 +76,21 @@ impl Survey {
                     let name = series(&[table.0, id.0]).name(number);
                     faults.insert(id, (name, "it describes another tablet".into()));
                 }
-                Some((_, Manifest::Split(halves))) => {
-                    let fresh = halves.into_iter().filter(|half| !is_listed(half.id));
-                    tablets.extend(fresh.map(|half| (half, 0)));
-                }
+                Some((_, Manifest::Split(halves))) => tablets.extend(fresh(halves.into())),
+                Some((_, Manifest::Shelf(shelf))) => tablets.extend(fresh(shelf)),
                 Some((_, Manifest::Replaced(heirs))) => named.extend(heirs),
                 None => {}
             }
         }
         // Collecting a file begins at the manifest of the tablet that it was written for.
         let sections = tablets.iter().flat_map(|(tablet, _)| &tablet.sections);
-        named.extend(sections.map(|section| section.file.tablet.id));
+        for writer in sections.map(|section| section.file.tablet) {
+            if writer.table == table {
+                named.insert(writer.id);
+            } else {
+                found.loans.insert((table, writer.table));
+            }
+        }
         for id in named.into_iter().filter(|&id| !is_listed(id)) {
             let name = Directory::Manifests.prefix(&[table.0, id.0]) + "*";
             faults.insert(id, (name, "it is missing".into()));
@@ -131,10 +138,7 @@ impl Survey {
 
     fn check_sections(&self, found: &mut Findings) {
         for tablet @ (TabletState { range, sections, checkpoint, .. }, _) in &self.tablets {
-            let is_own = |section: &SectionInfo| {
-                section.file.tablet.table == self.table
-                    && section.rows.intersection(range) == section.rows
-            };
+            let is_own = |section: &SectionInfo| section.rows.intersection(range) == section.rows;
             if !sections.iter().all(is_own) {
                 let rows = vec![(self.table, range.clone())];
                 found.damaged(self.name(tablet), "it counts rows of another tablet", rows);

@@ -23,6 +23,8 @@ pub(super) enum Manifest {
     /// Follows once both have, so that losing one of theirs cannot pass for a fresh split. It also
     /// stands for a tablet that a repair has given up, and then names all those of its table.
     Replaced(Vec<TabletId>),
+    /// Some tablets of a backup. Like a half, each stands so unless a repair has given it its own.
+    Shelf(Vec<TabletState>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,7 +6,7 @@
 pub(crate) mod check;
 mod compaction;
 mod flush;
-
+pub(crate) mod image;
 mod manifest;
 mod reshape;
 pub(crate) mod restart;
@@ -15,6 +15,7 @@ mod split_key;
 pub(crate) mod status;
 pub(crate) mod stored;
 pub(crate) mod takeover;
+mod transfer;
 pub(crate) mod view;
 
 use std::collections::BTreeSet;
@@ -146,10 +147,12 @@ impl Tablet {
         })
     }
 
-    /// Opens a tablet that [`Stored::create`] has just made in a folder.
+    /// Opens a tablet that has just been created or restored in a folder.
     pub fn created(engine: &Arc<Engine>, layout: &Arc<Layout>, stored: Stored) -> Arc<Self> {
         assert_eq!(stored.owner(), Some(engine.server), "any other tablet must be taken over");
-        Self::new(engine, layout, stored, Role::Serving)
+        let tablet = Self::new(engine, layout, stored, Role::Serving);
+        tablet.end_replay();
+        tablet
     }
 
     /// Which tablet it is.
@@ -206,6 +209,11 @@ impl Tablet {
             last_lsn: state.last_write.0,
             is_active_empty: state.first_write.is_none(),
         })
+    }
+
+    /// Counts a further key or range of a read, which may stand for many clients' reads.
+    pub(crate) fn count_request(&self, key: &[u8]) {
+        self.state.lock().traffic.count(key);
     }
 
     /// Queues for the log, and applies, the record that `build` makes at the tablet's time.

@@ -36,7 +36,7 @@ pub struct TabletStatus {
     pub must_regroup: bool,
     /// From when on [`Tablet::compact`] would free space that should be freed.
     pub major_due: Option<Timestamp>,
-    /// How many reads have started in it and rows been written to it, since it was opened.
+    /// How many keys and ranges have been read in it and rows written, since it was opened.
     pub requests: u64,
 }
 

@@ -1,7 +1,10 @@
 //! Tablets as the store describes them. Only manifests are read.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
 use ebla_model::{Error, ErrorKind, KeyRange, Result};
-use ebla_store::{Directory, Store, document};
+use ebla_store::{Directory, Store, damaged, document};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::manifest::{Checkpoint, Manifest, REPLACED, TabletState, series};
@@ -11,6 +14,8 @@ use crate::layout::Layout;
 use crate::sstable::file::FileName;
 
 const READS_AT_ONCE: usize = 32;
+/// How often a table is listed for the manifests that have moved on under their reader.
+const LISTINGS_MAX: usize = 4;
 
 /// A tablet, by its newest manifest.
 pub struct Stored {
@@ -99,18 +104,59 @@ pub async fn survey(
     let is_fresh = &is_fresh;
     let read = move |numbers @ [table, id, number]: [u64; 3]| async move {
         let source = TabletKey { table: TableId(table), id: TabletId(id) };
+        let fresh = |tablets: Vec<TabletState>| {
+            let fresh = tablets.into_iter().filter(|tablet| is_fresh(table, tablet));
+            fresh.map(|state| Ok(Stored { state, source, number: 0 })).collect()
+        };
         match document::load(&*store.objects, &Directory::Manifests.object(&numbers)).await {
             Ok(Some(Manifest::Serving(state))) => vec![Ok(Stored { state, source, number })],
-            Ok(Some(Manifest::Split(halves))) => {
-                let fresh = halves.into_iter().filter(|half| is_fresh(table, half));
-                fresh.map(|state| Ok(Stored { state, source, number: 0 })).collect()
-            }
+            Ok(Some(Manifest::Split(halves))) => fresh(halves.into()),
+            Ok(Some(Manifest::Shelf(tablets))) => fresh(tablets),
             Ok(Some(Manifest::Replaced(_)) | None) => Vec::new(),
             Err(error) => vec![Err(error)],
         }
     };
     let wanted: Vec<_> = wanted.copied().collect();
     stream::iter(wanted).map(read).buffered(READS_AT_ONCE).concat().await
+}
+
+/// Tablets that hold every row of `table` once, in order. If it is in use, each is as it has been
+/// at some time, which may be before the call.
+pub async fn cover(store: &Store, table: TableId) -> Result<Vec<Stored>> {
+    let manifests = store.objects.numbered(Directory::Manifests, &[table.0]).await?;
+    cover_listed(store, table, manifests).await
+}
+
+/// The same, beginning with a sorted listing of the table's `manifests`.
+pub async fn cover_listed(
+    store: &Store,
+    table: TableId,
+    mut manifests: Vec<[u64; 3]>,
+) -> Result<Vec<Stored>> {
+    let mut found = BTreeMap::<Bytes, Stored>::new();
+    let mut cause = damaged(&format!("table {:016x}", table.0), "one of its manifests is missing");
+    for _ in 0..LISTINGS_MAX {
+        let known: BTreeSet<_> = found.values().map(|tablet| tablet.state.id).collect();
+        for outcome in survey(store, &manifests, |tablet| known.contains(&tablet)).await {
+            match outcome {
+                Ok(new) => {
+                    let start = new.range().start.clone();
+                    let before = found.range(..start.clone()).next_back();
+                    let mut near = before.into_iter().chain(found.range(start.clone()..).next());
+                    if !near.any(|(_, old)| old.range().overlaps(new.range())) {
+                        found.insert(start, new);
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::DataLoss => cause = error,
+                Err(error) => return Err(error),
+            }
+        }
+        if KeyRange::gaps(found.values().map(Stored::range)).is_empty() {
+            return Ok(found.into_values().collect());
+        }
+        manifests = store.objects.numbered(Directory::Manifests, &[table.0]).await?;
+    }
+    Err(cause)
 }
 
 async fn newest(store: &Store, tablet: TabletKey) -> Result<Option<(u64, Manifest)>> {
@@ -136,6 +182,8 @@ pub async fn resolve(store: &Store, tablet: TabletKey) -> Result<Vec<Stored>> {
                 Some((_, Manifest::Split(halves))) => pending.extend(
                     halves.map(|state| (key(state.id), Some(Stored { state, source, number: 0 }))),
                 ),
+                Some((_, Manifest::Shelf(tablets))) => leaves
+                    .extend(tablets.into_iter().map(|state| Stored { state, source, number: 0 })),
                 Some((_, Manifest::Replaced(ids))) => {
                     pending.extend(ids.into_iter().map(|id| (key(id), None)))
                 }
@@ -160,7 +208,7 @@ pub(crate) async fn needs_record(
         Some((_, Manifest::Serving(state))) => {
             state.owner == Some(server) && state.checkpoint.redo < lsn
         }
-        Some((_, Manifest::Split(_) | Manifest::Replaced(_))) => false,
+        Some((_, Manifest::Split(_) | Manifest::Replaced(_) | Manifest::Shelf(_))) => false,
         // A fresh half of a split.
         None => true,
     })

@@ -23,7 +23,7 @@ impl Simulation {
         let servers = (1..=servers).map(|id| (ServerId(id), BTreeMap::new())).collect();
         let mut this = Self { state: State::default(), servers, reports: 0 };
         let name = "projects/p/instances/i/tables/t".parse().unwrap();
-        this.state.set_tables(Tables::new(1, [(name, TABLE)].into()));
+        this.state.set_tables(Tables::default().next(|it| _ = it.tables.insert(name, TABLE)));
         for index in 0..tablets {
             let (server, load) = place(index);
             let key = TabletKey { table: TABLE, id: TabletId(index) };
