@@ -107,6 +107,26 @@ def test_aggregates(cbt: Cbt) -> None:
     assert [cell.value for cell in cbt.cells("read", table_id)] == [int64(19), int64(4), int64(9)]
 
 
+def test_unique_counts(cbt: Cbt) -> None:
+    table_id = new_table_id()
+    cbt.run("createtable", table_id)
+    cbt.run("createfamily", table_id, "u:never:inthll")
+    assert "hllppUniqueCount" in listing(cbt, table_id)["u"]
+    for number in 1, 2, -3:
+        cbt.run("addtocell", table_id, "r", f"u:n={number}@0")
+    # What ZetaSketch makes of those numbers.
+    sketch = bytes.fromhex("08701003180220088207111003180f20143209acfc20eaa60db4fb03")
+    assert [cell.value for cell in cbt.cells("read", table_id)] == [sketch]
+
+
+def test_every_command_has_a_test(cbt: Cbt) -> None:
+    commands = set(re.findall(r"(?m)^cbt (\w+)\t", cbt.run("help")))
+    need_no_server = {"doc", "help", "mddoc", "notices", "version"}
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    assert "read" in commands
+    assert [it for it in commands - need_no_server if f'"{it}"' not in tests] == []
+
+
 def test_import(cbt: Cbt, table: Table, tmp_path: Path) -> None:
     rows = [f"{row:04},{row}@1000" for row in range(1200)]
     csv = tmp_path / "rows.csv"

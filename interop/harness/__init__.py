@@ -11,7 +11,7 @@ INSTANCE = "instance"
 
 
 def program(name: str) -> str:
-    """The path of `ebla`, `cbt`, `emulator` or `webtable`, as `cargo xtask` found or built it."""
+    """The path of a program such as `ebla` or `cbt`, as `cargo xtask` found or built it."""
     variable = f"INTEROP_{name.upper()}"
     if variable not in os.environ:
         raise RuntimeError(f"{variable} is not set: run this through `cargo xtask`")

@@ -9,8 +9,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use xtask::{cargo, run};
 
-use crate::clients;
 use crate::tools::Tools;
+use crate::{clients, interop};
 
 pub(crate) fn serve() -> Result<()> {
     let tools = Tools::find()?;
@@ -25,13 +25,14 @@ pub(crate) fn serve() -> Result<()> {
 pub(crate) fn test(args: &[OsString]) -> Result<()> {
     let tools = Tools::find()?;
     let python = clients(&tools, "debug")?;
+    let suites = interop::variables(&tools)?;
     let suite = |name| -> Result<Command> {
         let mut command = cargo();
         command
             .envs(tools.testbed("debug")?)
             .envs(python.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .env("TESTBED_PYTHON", python.get_program())
-            .env("INTEROP_EMULATOR", tools.emulator()?)
+            .envs(suites.clone())
             // The tests mostly wait, but each runs five servers.
             .env("RUST_TEST_THREADS", "3")
             // The whole workspace, so that what `cargo test` built serves again.

@@ -4,6 +4,7 @@
 
 mod cluster;
 mod fuzz;
+mod interop;
 mod tools;
 
 use std::ffi::OsString;
@@ -11,14 +12,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow};
-use xtask::{cargo, files, output, root, run};
+use xtask::{cargo, output, root, run};
 
 use crate::tools::Tools;
 
 const USAGE: &str = "\
 Usage: cargo xtask <chore>
 
-  interop [PYTEST ARGS]  Test a debug build through cbt and Google's Python client
+  interop [PYTEST ARGS]  Test a debug build through cbt and Google's clients, in four languages
   webtable [FOLDER]      Load the Webtable into a release build, kill it, and check every page
   cluster                Run etcd, MinIO and three nodes on loopback, until Ctrl-C
   cluster-test [FILTER]  Test real clusters: kills, pauses, outages, and the API through a node
@@ -26,7 +27,7 @@ Usage: cargo xtask <chore>
   faults MINUTES [SEED]  Kill, pause and cut off real nodes, and have Porcupine judge the history
   fuzz [SECONDS] [NAME]  Fuzz each decoder, or one, for that long (30 s), guided by coverage
   overload [SECONDS]     Send a release build ten times what it can serve, for that long (60 s)
-  lint                   Check the Python code with ruff and mypy
+  lint                   Check the Python, Go, Java and JavaScript code
   bench [ARGS]           Measure Ebla beside its peers";
 
 /// Where Debian's python3-doc puts its pages.
@@ -36,7 +37,7 @@ fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let (chore, args) = args.split_first().map_or((None, &[][..]), |(a, rest)| (a.to_str(), rest));
     let outcome = match (chore, args) {
-        (Some("interop"), _) => interop(args),
+        (Some("interop"), _) => interop::test(args),
         (Some("webtable"), [] | [_]) => webtable(args.first().map(Path::new)),
         (Some("cluster"), []) => cluster::serve(),
         (Some("cluster-test"), _) => cluster::test(args),
@@ -46,7 +47,7 @@ fn main() -> ExitCode {
         }
         (Some("fuzz"), [] | [_] | [_, _]) => fuzz::all(args),
         (Some("overload"), [] | [_]) => cluster::overload(args.first()),
-        (Some("lint"), []) => lint(),
+        (Some("lint"), []) => interop::lint(),
         (Some("bench"), _) => bench(args),
         (Some("help" | "--help" | "-h"), []) => {
             println!("{USAGE}");
@@ -61,15 +62,6 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-fn interop(pytest_args: &[OsString]) -> Result<()> {
-    let tools = Tools::find()?;
-    run(cargo().args(["build", "--package", "ebla-cli"]))?;
-    run(clients(&tools, "debug")?
-        .env("INTEROP_EMULATOR", tools.emulator()?)
-        .args(["-m", "pytest"])
-        .args(pytest_args))
 }
 
 fn webtable(pages: Option<&Path>) -> Result<()> {
@@ -101,18 +93,6 @@ fn clients(tools: &Tools, profile: &str) -> Result<Command> {
 fn rust_docs() -> Result<Option<PathBuf>> {
     let sysroot = output(Command::new("rustc").args(["--print", "sysroot"]).current_dir(root()))?;
     Ok(Path::new(&sysroot).join("share/doc/rust/html").canonicalize().ok())
-}
-
-fn lint() -> Result<()> {
-    let (tools, sources) = (Tools::find()?, files("py")?);
-    for check in [
-        &["ruff", "check", "--config", "pyproject.toml"][..],
-        &["ruff", "format", "--diff", "--config", "pyproject.toml"],
-        &["mypy", "--strict"],
-    ] {
-        run(tools.python()?.arg("-m").args(check).args(&sources))?;
-    }
-    Ok(())
 }
 
 fn bench(args: &[OsString]) -> Result<()> {

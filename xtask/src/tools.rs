@@ -29,19 +29,37 @@ impl Tools {
         self.target.join(profile).join(name)
     }
 
+    /// The folder `name`, which `fill` has filled with what the file `wanted` lists now.
+    pub(crate) fn install(
+        &self,
+        name: &str,
+        wanted: &Path,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let folder = self.target.join("tools").join(name);
+        let (installed, wanted) = (folder.join("installed"), fs::read(wanted)?);
+        if !fs::read(&installed).is_ok_and(|installed| installed == wanted) {
+            eprintln!("Installing packages in {}", folder.display());
+            if folder.exists() {
+                fs::remove_dir_all(&folder)?;
+            }
+            fs::create_dir_all(&folder)?;
+            fill(&folder)?;
+            // Written last, so that an interrupted install is done again.
+            fs::write(installed, wanted)?;
+        }
+        Ok(folder)
+    }
+
     /// A Python that has exactly the pinned packages, started in the folder `interop`.
     pub(crate) fn python(&self) -> Result<Command> {
-        let (interop, venv) = (root().join("interop"), self.target.join("tools/venv"));
-        let (python, installed) = (venv.join("bin/python"), venv.join("requirements.txt"));
+        let interop = root().join("interop");
         let wanted = interop.join("requirements.txt");
-        if !python.exists() || fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
-            eprintln!("Installing Python packages in {}", venv.display());
-            run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&venv))?;
-            run(Command::new(&python).args(["-m", "pip", "install", "-q", "-r"]).arg(&wanted))?;
-            // Copied last, so that an interrupted install is done again.
-            fs::copy(wanted, installed)?;
-        }
-        let mut command = Command::new(python);
+        let venv = self.install("venv", &wanted, |venv| {
+            run(Command::new("python3").args(["-m", "venv"]).arg(venv))?;
+            run(Command::new(venv.join("bin/pip")).args(["install", "-q", "-r"]).arg(&wanted))
+        })?;
+        let mut command = Command::new(venv.join("bin/python"));
         command.current_dir(interop).envs(LOOPBACK_ONLY);
         Ok(command)
     }
