@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ebla::{Client, Options};
+use ebla::{AccessChange, Client, ConnectOptions, Grant, Options, Right, Scope};
 use ebla_bench::{BenchTable, Dataset, Plan, Report};
 use nix::unistd::Pid;
 use tempfile::TempDir;
@@ -60,6 +60,7 @@ pub(crate) struct Server<'a> {
 struct Running {
     table: BenchTable,
     process: Process,
+    address: String,
     folder: TempDir,
 }
 
@@ -70,10 +71,11 @@ impl<'a> Server<'a> {
         Ok(Self { workshop, program, core, runtime, running: None, earlier: Usage::default() })
     }
 
-    fn start(&self, folder: &TempDir) -> Result<(Process, Client)> {
+    fn start(&self, folder: &TempDir) -> Result<(Process, String, Client)> {
         let mut process = Process::spawn(&mut self.program.command(self.core, folder.path()))?;
-        let client = self.runtime.block_on(Client::connect(&process.read_address()?))?;
-        Ok((process, client))
+        let address = process.read_address()?;
+        let client = self.runtime.block_on(Client::connect(&address))?;
+        Ok((process, address, client))
     }
 
     /// Ends the server and removes its data.
@@ -85,23 +87,49 @@ impl<'a> Server<'a> {
     pub(crate) fn create(&mut self, dataset: Dataset, tablets: u64) -> Result<()> {
         self.clear();
         let folder = self.workshop.scratch()?;
-        let (process, client) = self.start(&folder)?;
+        let (process, address, client) = self.start(&folder)?;
         let table = self.runtime.block_on(BenchTable::create(&client, dataset, tablets))?;
-        self.running = Some(Running { table, process, folder });
+        self.running = Some(Running { table, process, address, folder });
         Ok(())
     }
 
     /// Gives the process to `end`, and then starts another on the same folder.
     pub(crate) fn restart<T>(&mut self, end: impl FnOnce(Process) -> Result<T>) -> Result<T> {
-        let Running { table, process, folder } = self.running.take().context(NO_TABLE)?;
+        let Running { table, process, folder, .. } = self.running.take().context(NO_TABLE)?;
         let id = table.id().to_owned();
         // An open connection would hold up a clean stop: nothing here answers it meanwhile.
         drop(table);
         self.runtime.block_on(tokio::task::yield_now());
         let outcome = end(process)?;
-        let (process, client) = self.start(&folder)?;
-        self.running = Some(Running { table: BenchTable::open(&client, &id)?, process, folder });
+        let (process, address, client) = self.start(&folder)?;
+        let table = BenchTable::open(&client, &id)?;
+        self.running = Some(Running { table, process, address, folder });
         Ok(outcome)
+    }
+
+    /// Turns access control on, and goes on as a principal who may only read the table. Returns an
+    /// admin's client.
+    pub(crate) fn protect(&mut self) -> Result<Client> {
+        let Running { table, address, .. } = self.running.as_mut().context(NO_TABLE)?;
+        self.runtime.block_on(async {
+            let connect = |token| {
+                Client::connect_with(address, ConnectOptions { token, ..Default::default() })
+            };
+            let admin = connect(Some(connect(None).await?.create_token("admin").await?)).await?;
+            let reader = connect(Some(admin.create_token("reader").await?)).await?;
+            let scope = Scope::Table(admin.table(table.id())?.name().clone());
+            admin.grant(Grant { principal: "reader".into(), right: Right::Read, scope }).await?;
+            *table = BenchTable::open(&reader, table.id())?;
+            Ok(admin)
+        })
+    }
+
+    /// Turns it off again, and goes on with no token.
+    pub(crate) fn unprotect(&mut self, admin: &Client) -> Result<()> {
+        let Running { table, address, .. } = self.running.as_mut().context(NO_TABLE)?;
+        self.runtime.block_on(admin.change_access(AccessChange::TurnOff))?;
+        *table = BenchTable::open(&self.runtime.block_on(Client::connect(address))?, table.id())?;
+        Ok(())
     }
 
     pub(crate) fn process(&self) -> Result<&Process> {

@@ -35,6 +35,8 @@ enum Suite {
     Tablets,
     /// A cluster against one machine, and against its store
     Cluster,
+    /// A point read with a token against one without
+    Access,
 }
 
 /// Measure Ebla against its peers
@@ -90,6 +92,7 @@ fn main() -> Result<()> {
             Suite::Hbase => suites::hbase::run(&args, &workshop),
             Suite::Scale => suites::scale::run(&args, &workshop),
             Suite::Tablets => suites::tablets::run(&args, &workshop),
+            Suite::Access => suites::access::run(&args, &workshop),
             Suite::Cluster => suites::cluster::run(&args, &workshop),
         }?;
     }

@@ -74,6 +74,11 @@ fn the_engine_knows_nothing_of_grpc() {
 fn the_protocol_crates_know_only_the_model() {
     let graph = Graph::load();
     for package in PROTOCOL {
-        graph.check(package, &["ebla-model", "ebla-wire"]);
+        graph.check(package, &["ebla-model", "ebla-tls", "ebla-wire"]);
     }
+}
+
+#[test]
+fn access_control_knows_only_the_model() {
+    Graph::load().check("ebla-access", &["ebla-model"]);
 }

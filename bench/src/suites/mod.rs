@@ -1,5 +1,6 @@
 //! The suites. Each states its targets, sets up its stores and prints its tables.
 
+pub(crate) mod access;
 pub(crate) mod cluster;
 pub(crate) mod emulator;
 pub(crate) mod hbase;

@@ -3,15 +3,19 @@
 //! Results go to stdout. A failure is one line on stderr, with exit status 2 if the command line
 //! was malformed and 1 otherwise. A reader that closes the pipe is no failure.
 
+mod access;
 mod admin;
+mod backup;
 mod check;
 mod cluster;
 mod columns;
 mod gc_syntax;
 mod input;
 mod output;
+mod protection;
 mod read;
 mod schema_syntax;
+mod secrets;
 mod serve;
 mod storage;
 mod target;
@@ -59,10 +63,18 @@ enum Command {
     Scan(read::Scan),
     Delete(write::Delete),
     Compact(admin::Compact),
+    Backup(backup::Backup),
+    Backups(backup::Backups),
+    Restore(backup::Restore),
+    Undelete(backup::Undelete),
     Status(cluster::Status),
     Tablets(cluster::Tablets),
     Split(cluster::Split),
     Drain(cluster::Drain),
+    #[command(subcommand)]
+    Token(access::Token),
+    #[command(subcommand)]
+    Grant(access::Grant),
     Check(check::Check),
     Repair(check::Repair),
     Bench(ebla_bench::Args),
@@ -77,6 +89,10 @@ impl Cli {
                     !target.names_server(),
                     "serve takes its address in --listen, not --server"
                 );
+                ensure!(
+                    !target.names_credentials(),
+                    "--token-file, --tls, --ca-file and --allow-cleartext are for clients; see serve --help"
+                );
                 serve.run().await
             }
             Command::Create(create) => create.run(target).await,
@@ -87,17 +103,23 @@ impl Cli {
             Command::Scan(scan) => scan.run(target).await,
             Command::Delete(delete) => delete.run(target).await,
             Command::Compact(compact) => compact.run(target).await,
+            Command::Backup(backup) => backup.run(target).await,
+            Command::Backups(backups) => backups.run(target).await,
+            Command::Restore(restore) => restore.run(target).await,
+            Command::Undelete(undelete) => undelete.run(target).await,
             Command::Status(status) => status.run(target).await,
             Command::Tablets(tablets) => tablets.run(target).await,
             Command::Split(split) => split.run(target).await,
             Command::Drain(drain) => drain.run(target).await,
+            Command::Token(token) => token.run(target).await,
+            Command::Grant(grant) => grant.run(target).await,
             Command::Check(check) => check.run().await,
             Command::Repair(repair) => repair.run().await,
             Command::Bench(args) => ebla_bench::run(args, target.client().await?).await,
         }
     }
 
-    /// Warnings, and in a cluster also what Ebla's own crates tell of joins and failovers.
+    /// Warnings and admin actions, and in a cluster also what Ebla's own crates tell of joins and failovers.
     fn start_log(&self) {
         let is_node = matches!(&self.command, Command::Serve(serve) if serve.is_in_cluster());
         let own_level = if is_node { Level::INFO } else { Level::WARN };
@@ -105,7 +127,10 @@ impl Cli {
             .with_target(false)
             .with_writer(io::stderr)
             .log_internal_errors(false);
-        let wanted = Targets::new().with_default(Level::WARN).with_target("ebla", own_level);
+        let wanted = Targets::new()
+            .with_default(Level::WARN)
+            .with_target("ebla", own_level)
+            .with_target(ebla::AUDIT_TARGET, Level::INFO);
         tracing_subscriber::registry().with(wanted).with(lines).init();
     }
 

@@ -5,16 +5,19 @@
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use ebla::{DEFAULT_INSTANCE, DEFAULT_PROJECT, DailyWindow, Options};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::input;
 use crate::output::Escaped;
+use crate::protection::{Protected, Protection};
 use crate::storage::Storage;
 use crate::target::DEFAULT_ADDRESS;
 
@@ -24,6 +27,8 @@ use crate::target::DEFAULT_ADDRESS;
   ebla serve
   ebla serve --data /var/lib/ebla --memory 4GiB --compaction-rate 100MB --off-peak 01:00-05:00
   ebla serve --data scratch --listen 127.0.0.1:0
+  ebla serve --listen 0.0.0.0:8086 --tls-cert cert.pem --tls-key key.pem \\
+             --admin-token-file admin.token
   ebla serve --data s3://bucket/prefix --etcd http://10.0.0.1:2379 \\
              --listen 10.0.0.2:8086 --allow-anonymous")]
 pub(crate) struct Serve {
@@ -32,9 +37,6 @@ pub(crate) struct Serve {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, value_parser = address)]
     listen: SocketAddr,
-    /// Allow an address other than loopback: whoever reaches it can read and delete everything
-    #[arg(long)]
-    allow_anonymous: bool,
     /// The budget for memtables, caches, indexes and requests [default: a quarter of memory]
     #[arg(long, value_name = "SIZE", value_parser = input::size)]
     memory: Option<u64>,
@@ -47,6 +49,11 @@ pub(crate) struct Serve {
     /// Start automatic major compactions only in this daily window, in UTC
     #[arg(long, value_name = "HH:MM-HH:MM")]
     off_peak: Option<DailyWindow>,
+    /// Keep a deleted table for this long, so that it can be brought back; 0 for not at all [default: 1d]
+    #[arg(long, value_name = "DURATION", value_parser = input::duration)]
+    undelete_window: Option<Duration>,
+    #[command(flatten)]
+    protection: Protection,
 }
 
 impl Serve {
@@ -55,9 +62,11 @@ impl Serve {
     }
 
     pub(crate) async fn run(self) -> Result<()> {
-        check_exposure(self.listen, self.allow_anonymous)?;
+        let protected = self.protection.load(self.listen)?;
         self.storage.check(self.listen)?;
         allow_many_connections();
+        // Whatever library makes a file, in the store or the cache, it is private to this user.
+        umask(Mode::RWXG | Mode::RWXO);
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
         let mut stops = StopSignals::watch().context("cannot watch for signals")?;
@@ -69,32 +78,47 @@ impl Serve {
             stops.next().await;
         };
         tokio::select! {
-            outcome = self.serve(listener, stopping) => outcome,
+            outcome = self.serve(listener, &protected, stopping) => outcome,
             () = interruptions => bail!("stopped at once; what was not flushed is in the commit log"),
         }
     }
 
-    async fn serve(&self, listener: TcpListener, stopping: oneshot::Receiver<()>) -> Result<()> {
+    async fn serve(
+        &self,
+        listener: TcpListener,
+        protected: &Protected,
+        stopping: oneshot::Receiver<()>,
+    ) -> Result<()> {
         let address = listener.local_addr()?;
         let options = self.options();
         let config = ebla_grpc::Config {
             request_bytes: options.request_bytes(),
             is_in_cluster: self.is_in_cluster(),
         };
-        let database = self.storage.open(address, options).await?;
-        // A server outlives whoever was reading its output.
-        _ = io::stdout().write_all(self.greeting(address).as_bytes());
+        let database = self.storage.open(address, options, protected).await?;
+        let (service, tls) = database.front(protected)?;
+        let (has_tls, listener) = (tls.is_some(), ebla_grpc::Listener { tcp: listener, tls });
 
         // A task of its own, so that connections are accepted on the threads that serve them.
         let (close_door, door_closing) = oneshot::channel::<()>();
         let shutdown = async { _ = door_closing.await };
-        let door = tokio::spawn(ebla_grpc::serve(listener, database.service(), config, shutdown));
-        let outcome = database.run_until(stopping).await;
+        let door = tokio::spawn(ebla_grpc::serve(listener, service.clone(), config, shutdown));
+        let established = protected.establish(&*service).await;
+        let outcome = match established {
+            Ok(needs_tokens) => {
+                let greeting = self.greeting(address, has_tls, needs_tokens);
+                // A server outlives whoever was reading its output.
+                _ = io::stdout().write_all(greeting.as_bytes());
+                database.run_until(stopping).await
+            }
+            Err(_) => database.run_until(async {}).await,
+        };
         drop(close_door);
         let served = door.await;
         // A node that has been superseded can write nothing more.
         outcome?;
         database.close().await?;
+        established?;
         served?.context("cannot serve")
     }
 
@@ -105,14 +129,24 @@ impl Serve {
             tablet_bytes: self.tablet_size.unwrap_or(defaults.tablet_bytes),
             compaction_bytes_per_second: self.compaction_rate,
             off_peak: self.off_peak,
+            undelete_window: self.undelete_window.unwrap_or(defaults.undelete_window),
         }
     }
 
-    fn greeting(&self, address: SocketAddr) -> String {
+    fn greeting(&self, address: SocketAddr, has_tls: bool, needs_tokens: bool) -> String {
         let data = Escaped::data(self.storage.data().as_os_str().as_encoded_bytes());
         let mut reachable = address;
         if address.ip().is_unspecified() {
             reachable.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        if has_tls || needs_tokens {
+            let ca = if has_tls { " --ca-file CERTIFICATE" } else { "" };
+            let token = if needs_tokens { " --token-file FILE" } else { "" };
+            return format!(
+                "Ebla is serving {data} on {address}. To connect:\n  \
+                 export EBLA_SERVER={reachable}\n  \
+                 ebla tables{ca}{token}\n"
+            );
         }
         format!(
             "Ebla is serving {data} on {address}. To connect:\n  \
@@ -141,15 +175,6 @@ fn rate(text: &str) -> Result<u64> {
     input::size(text.strip_suffix("/s").unwrap_or(text))
 }
 
-fn check_exposure(address: SocketAddr, allow_anonymous: bool) -> Result<()> {
-    ensure!(
-        allow_anonymous || address.ip().to_canonical().is_loopback(),
-        "{address} is not a loopback address, and whoever reaches it could read and delete every \
-         table; to accept that, add --allow-anonymous"
-    );
-    Ok(())
-}
-
 struct StopSignals {
     terminate: Signal,
     interrupt: Signal,
@@ -165,28 +190,6 @@ impl StopSignals {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_loopback_needs_no_consent() {
-        for (text, is_loopback) in [
-            ("127.0.0.1:1", true),
-            ("127.8.9.1:1", true),
-            ("[::1]:1", true),
-            ("[::ffff:127.0.0.1]:1", true),
-            ("0.0.0.0:1", false),
-            ("[::]:1", false),
-            ("192.0.2.1:1", false),
-        ] {
-            let address = text.parse().unwrap();
-            assert_eq!(check_exposure(address, false).is_ok(), is_loopback, "{text}");
-            assert!(check_exposure(address, true).is_ok());
         }
     }
 }

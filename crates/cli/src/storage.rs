@@ -7,9 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use ebla::{Client, ClusterConfig, ClusterNode, Options, Service};
+use ebla::{
+    Client, ClusterConfig, ClusterNode, EtcdSecurity, EtcdUser, Options, Service, TlsServer,
+};
 
-use crate::input;
+use crate::protection::Protected;
+use crate::{input, secrets};
 
 const DEFAULT_FOLDER: &str = "ebla-data";
 const HEADING: &str = "Options of a bucket or a cluster";
@@ -23,6 +26,21 @@ pub(crate) struct Storage {
     /// Be a node of the cluster that this etcd coordinates; all nodes share --data
     #[arg(long, value_name = "URL[,URL]", value_delimiter = ',', help_heading = HEADING)]
     etcd: Vec<String>,
+    /// Trust these certificates for an https:// etcd [default: the system's authorities]
+    #[arg(long, value_name = "FILE", requires = "etcd", help_heading = HEADING)]
+    etcd_ca: Option<PathBuf>,
+    /// Show etcd this client certificate
+    #[arg(long, value_name = "FILE", requires_all = ["etcd", "etcd_key"], help_heading = HEADING)]
+    etcd_cert: Option<PathBuf>,
+    /// The client certificate's private key
+    #[arg(long, value_name = "FILE", requires = "etcd_cert", help_heading = HEADING)]
+    etcd_key: Option<PathBuf>,
+    /// Log in to etcd as this user
+    #[arg(long, value_name = "NAME", requires_all = ["etcd", "etcd_password_file"], help_heading = HEADING)]
+    etcd_user: Option<String>,
+    /// The file that holds that user's password
+    #[arg(long, value_name = "FILE", requires = "etcd_user", help_heading = HEADING)]
+    etcd_password_file: Option<PathBuf>,
     /// Where other nodes and clients reach this one [default: --listen]
     #[arg(long, value_name = "HOST:PORT", value_parser = advertised, help_heading = HEADING)]
     advertise: Option<Advertised>,
@@ -80,8 +98,25 @@ impl Storage {
         check_reachable(listen, self.advertise.as_ref())
     }
 
+    fn etcd_security(&self) -> Result<EtcdSecurity> {
+        let mut user = None;
+        if let Some((name, path)) = self.etcd_user.clone().zip(self.etcd_password_file.as_ref()) {
+            secrets::warn_if_public(path);
+            let text =
+                std::fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
+            user = Some(EtcdUser { name, password: text.trim_end_matches(['\r', '\n']).into() });
+        }
+        let identity = secrets::identity(self.etcd_cert.as_deref(), self.etcd_key.as_deref())?;
+        Ok(EtcdSecurity { authorities: self.etcd_ca.clone(), identity, user })
+    }
+
     /// Starts the database of a server that listens on `address`.
-    pub(crate) async fn open(&self, address: SocketAddr, options: Options) -> Result<Database> {
+    pub(crate) async fn open(
+        &self,
+        address: SocketAddr,
+        options: Options,
+        protected: &Protected,
+    ) -> Result<Database> {
         if !self.is_cluster() && !self.is_bucket() {
             return Ok(Database::Folder(Client::open_with(self.data(), options).await?));
         }
@@ -94,6 +129,10 @@ impl Storage {
             lease: self.lease.unwrap_or(defaults.lease),
             cache_dir: self.cache_dir.clone(),
             cache_bytes: self.cache_size,
+            identity: protected.identity.clone(),
+            allows_cleartext: protected.allows_cleartext,
+            allows_anonymous: protected.allows_anonymous,
+            etcd_security: self.etcd_security()?,
             ..defaults
         };
         Ok(Database::Node(ClusterNode::join(config, options).await?))
@@ -107,11 +146,18 @@ pub(crate) enum Database {
 }
 
 impl Database {
-    pub(crate) fn service(&self) -> Arc<dyn Service> {
-        match self {
-            Self::Folder(client) => client.service(),
-            Self::Node(node) => node.service(),
-        }
+    /// What its port serves, and with what TLS.
+    pub(crate) fn front(
+        &self,
+        protected: &Protected,
+    ) -> Result<(Arc<dyn Service>, Option<TlsServer>)> {
+        Ok(match self {
+            Self::Folder(client) => {
+                let tls = protected.identity.clone().map(|identity| TlsServer::new(identity, None));
+                (client.guarded(protected.allows_anonymous)?, tls)
+            }
+            Self::Node(node) => (node.service(), node.tls()),
+        })
     }
 
     /// Returns once it need be served no longer: after `stop`, when its tablets have gone to other

@@ -1,8 +1,10 @@
 //! Which server and instance a client command addresses. An option beats the environment, the
 //! environment beats the default, and an empty variable counts as unset.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
-use ebla::{Client, DEFAULT_INSTANCE, DEFAULT_PROJECT, Table};
+use ebla::{Client, ConnectOptions, DEFAULT_INSTANCE, DEFAULT_PROJECT, Table};
 
 /// Where a server listens, and a client looks for it, unless told otherwise.
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:8086";
@@ -19,6 +21,18 @@ pub(crate) struct Target {
     /// The instance [default: $EBLA_INSTANCE, or default]
     #[arg(long, global = true)]
     instance: Option<String>,
+    /// Send the token in this file [default: $EBLA_TOKEN_FILE, or the token in $EBLA_TOKEN]
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Use TLS, and trust the system's authorities [default: $EBLA_TLS=1]
+    #[arg(long, global = true)]
+    tls: bool,
+    /// Use TLS, and trust the certificates in this PEM file [default: $EBLA_CA_FILE]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// Send the token without TLS even beyond loopback [default: $EBLA_ALLOW_CLEARTEXT=1]
+    #[arg(long, global = true)]
+    allow_cleartext: bool,
 }
 
 impl Target {
@@ -27,12 +41,27 @@ impl Target {
         self.server.is_some()
     }
 
+    /// Whether it has any option about tokens or TLS.
+    pub(crate) fn names_credentials(&self) -> bool {
+        self.token_file.is_some() || self.tls || self.ca_file.is_some() || self.allow_cleartext
+    }
+
+    fn options(&self) -> Result<ConnectOptions> {
+        let set = ConnectOptions::from_env()?;
+        Ok(ConnectOptions {
+            token: self.token_file.as_ref().map(ebla::read_token).transpose()?.or(set.token),
+            uses_tls: self.tls || set.uses_tls,
+            ca_file: self.ca_file.clone().or(set.ca_file),
+            allows_cleartext: self.allow_cleartext || set.allows_cleartext,
+        })
+    }
+
     pub(crate) async fn client(&self) -> Result<Client> {
         let server =
             choose(&self.server, &["EBLA_SERVER", "BIGTABLE_EMULATOR_HOST"], DEFAULT_ADDRESS);
         let project = choose(&self.project, &["EBLA_PROJECT"], DEFAULT_PROJECT);
         let instance = choose(&self.instance, &["EBLA_INSTANCE"], DEFAULT_INSTANCE);
-        Ok(Client::connect(&server).await?.instance(&project, &instance)?)
+        Ok(Client::connect_with(&server, self.options()?).await?.instance(&project, &instance)?)
     }
 
     pub(crate) async fn table(&self, id: &str) -> Result<Table> {

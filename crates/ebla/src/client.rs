@@ -5,14 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ebla_access::{Guard, GuardConfig};
 use ebla_cluster::{Node, Options};
-use ebla_model::{InstanceName, IntoBytes, Result, Schema, Service, Status};
+use ebla_model::{Context, Error, InstanceName, IntoBytes, Result, Schema, Service, Status};
 use ebla_remote::Connection;
 use ebla_runtime::System;
 
-use crate::Table;
 use crate::deadline::{starting_now, within};
 use crate::network::Grpc;
+use crate::outside::Anywhere;
+use crate::{ConnectOptions, Table};
 
 /// The project that a [`Client`] and the `ebla` command use unless told otherwise.
 pub const DEFAULT_PROJECT: &str = "local";
@@ -22,10 +24,10 @@ pub const DEFAULT_INSTANCE: &str = "default";
 /// The tables of one instance. Clones share the database or the connection.
 #[derive(Clone)]
 pub struct Client {
-    service: Arc<dyn Service>,
+    pub(crate) service: Arc<dyn Service>,
     /// The same object as `service`, when the database runs in this process.
     embedded: Option<Arc<Node>>,
-    instance: InstanceName,
+    pub(crate) instance: InstanceName,
     timeout: Option<Duration>,
 }
 
@@ -46,7 +48,7 @@ impl Client {
     /// # Ok(client.close().await?) }
     /// ```
     pub async fn open_with(folder: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let node = Node::open(folder.as_ref(), options).await?;
+        let node = Node::open_with(folder.as_ref(), options, Arc::new(Anywhere)).await?;
         Self::new(node.clone(), Some(node))
     }
 
@@ -56,8 +58,22 @@ impl Client {
     /// straight to the one that serves its rows. Where their addresses are out of its reach, it has
     /// the first node forward its calls.
     pub async fn connect(address: &str) -> Result<Self> {
-        let seed = Arc::new(Connection::connect(address).await?);
-        Self::new(ebla_routing::connect(Arc::new(System), Arc::new(Grpc), seed).await?, None)
+        Self::connect_with(address, ConnectOptions::default()).await
+    }
+
+    /// Like [`Client::connect`], with a token and TLS.
+    ///
+    /// ```no_run
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let options = ebla::ConnectOptions::from_env()?;
+    /// let client = ebla::Client::connect_with("ebla.example.com:8086", options).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn connect_with(address: &str, options: ConnectOptions) -> Result<Self> {
+        let security = options.into_security()?;
+        let seed = Arc::new(Connection::connect_with(address, security.clone()).await?);
+        let network = Arc::new(Grpc(security));
+        Self::new(ebla_routing::connect(Arc::new(System), network, seed).await?, None)
     }
 
     fn new(service: Arc<dyn Service>, embedded: Option<Arc<Node>>) -> Result<Self> {
@@ -68,6 +84,15 @@ impl Client {
     /// A client for another instance of the same database. An instance exists on first use.
     pub fn instance(&self, project: &str, instance: &str) -> Result<Self> {
         Ok(Self { instance: InstanceName::new(project, instance)?, ..self.clone() })
+    }
+
+    /// The instance whose tables this client reaches.
+    pub fn instance_name(&self) -> &InstanceName {
+        &self.instance
+    }
+
+    pub(crate) fn context(&self) -> Context {
+        starting_now(self.timeout)
     }
 
     /// A client whose calls, and those of its tables, give up after `timeout`.
@@ -90,14 +115,14 @@ impl Client {
     ) -> Result<Table> {
         let table = self.table(id)?;
         let splits = splits.into_iter().map(K::into_bytes).collect();
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.create_table(context, table.name(), schema, splits)).await?;
         Ok(table)
     }
 
     /// The instance's tables, in order of id.
     pub async fn tables(&self) -> Result<Vec<Table>> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         let names = within(context, self.service.list_tables(context, &self.instance)).await?;
         Ok(names.into_iter().map(|name| Table::new(self.service(), name, self.timeout)).collect())
     }
@@ -109,19 +134,27 @@ impl Client {
 
     /// The database's nodes, and their load.
     pub async fn status(&self) -> Result<Status> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.status(context)).await
     }
 
     /// Moves every tablet off a node of a cluster, which takes no more until it is restarted.
     /// `node` is its address as [`Client::status`] gives it.
     pub async fn drain(&self, node: &str) -> Result<()> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.drain(context, node.into())).await
     }
 
-    /// The interface beneath this client: to put a server in front of it, or to read rows into a
-    /// [`RowSink`](crate::RowSink) of your own without copying them.
+    /// An embedded database behind its access control, to put a server in front of. While it has no
+    /// token, anyone may do anything if it `allows_anonymous`, and otherwise nobody.
+    pub fn guarded(&self, allows_anonymous: bool) -> Result<Arc<dyn Service>> {
+        let node = self.embedded.clone();
+        let node = node.ok_or_else(|| Error::invalid("only an embedded database can be served"))?;
+        Ok(Guard::new(node, GuardConfig { allows_anonymous, node_token: None }))
+    }
+
+    /// The interface beneath this client, to read rows into a [`RowSink`](crate::RowSink) of your
+    /// own without copying them. That of an embedded database checks no token.
     pub fn service(&self) -> Arc<dyn Service> {
         self.service.clone()
     }

@@ -39,9 +39,13 @@
 //! | write | [`Table::apply`], [`Table::apply_batch`], [`RowMutation`] |
 //! | read and write in one step | [`Table::increment`], [`Table::check_and_mutate`] |
 //! | see and steer a cluster | [`Client::status`], [`Client::drain`], [`Table::tablets`], [`Table::split`] |
+//! | undo a mistake | [`Client::backups`], [`Client::undelete`] |
+//! | reach and manage a protected server | [`Client::connect_with`], [`Client::create_token`], [`Client::grant`], [`Table::through_view`] |
 //! | decide whether to try again | [`Error::kind`] |
 //! | be a node of a cluster | `ClusterNode`, with the feature `cluster` |
 
+mod access;
+mod backups;
 #[cfg(feature = "cluster")]
 mod check;
 mod client;
@@ -49,17 +53,26 @@ mod deadline;
 mod network;
 #[cfg(feature = "cluster")]
 mod node;
+#[cfg(feature = "cluster")]
+mod node_key;
+mod outside;
 mod scan;
 mod table;
 
+pub use access::{ConnectOptions, read_token};
+pub use backups::Backups;
 pub use bytes::Bytes;
 #[cfg(feature = "cluster")]
 pub use check::{check, repair};
 pub use client::{Client, DEFAULT_INSTANCE, DEFAULT_PROJECT};
+pub use ebla_access::{AUDIT_TARGET, digest, new_token};
 #[cfg(feature = "cluster")]
 pub use ebla_cluster::check::{Damage, Report};
 pub use ebla_cluster::{DailyWindow, Options};
+#[cfg(feature = "cluster")]
+pub use ebla_etcd::{Security as EtcdSecurity, User as EtcdUser};
 pub use ebla_model::*;
+pub use ebla_tls::{Identity, Server as TlsServer};
 #[cfg(feature = "cluster")]
 pub use node::{ClusterConfig, ClusterNode};
 pub use scan::Scan;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use ebla_model::{Address, Result, Service};
-use ebla_remote::Connection;
+use ebla_remote::{Connection, Security};
 use ebla_routing::Network;
 
-pub(crate) struct Grpc;
+pub(crate) struct Grpc(pub(crate) Security);
 
 impl Network for Grpc {
     fn peer(&self, address: &Address) -> Result<Arc<dyn Service>> {
-        Ok(Arc::new(Connection::to_node(address)?))
+        Ok(Arc::new(Connection::to_node(address, self.0.clone())?))
     }
 }

@@ -5,13 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ebla_access::{Guard, GuardConfig};
 use ebla_cluster::{ClusterSurroundings, Node, Options};
 use ebla_etcd::Etcd;
-use ebla_model::{Error, Result, Service};
-use ebla_remote::Connection;
+use ebla_model::{Error, Result, Service, Token};
+use ebla_remote::{Connection, Security};
 use ebla_runtime::System;
+use ebla_tls::{Identity, NodeKey};
 
 use crate::network::Grpc;
+use crate::node_key::NodeSecrets;
+use crate::outside::Anywhere;
 
 /// Where a [`ClusterNode`] finds its data and its fellows.
 #[derive(Clone)]
@@ -30,6 +34,15 @@ pub struct ClusterConfig {
     pub cache_dir: Option<PathBuf>,
     /// How much to keep there. By default a quarter of the disk's free space, up to 32 GiB.
     pub cache_bytes: Option<u64>,
+    /// The certificate for clients. With one, nodes speak TLS to each other too, so either all of a
+    /// cluster have one or none does.
+    pub identity: Option<Identity>,
+    /// Whether the nodes' secret may go without TLS to an address that is not loopback.
+    pub allows_cleartext: bool,
+    /// Whether anyone may do anything while the database has no token. Otherwise nobody may.
+    pub allows_anonymous: bool,
+    /// TLS and credentials for etcd.
+    pub etcd_security: ebla_etcd::Security,
 }
 
 impl ClusterConfig {
@@ -42,6 +55,10 @@ impl ClusterConfig {
             lease: Duration::from_secs(5),
             cache_dir: None,
             cache_bytes: None,
+            identity: None,
+            allows_cleartext: false,
+            allows_anonymous: false,
+            etcd_security: Default::default(),
         }
     }
 
@@ -53,55 +70,81 @@ impl ClusterConfig {
 
 /// One node of a cluster, running in this process.
 ///
-/// Serve [`Self::service`] at the node's address with `ebla_grpc::serve`. To stop it, call
+/// Serve [`Self::service`] at the node's address with `ebla_grpc::serve` and [`Self::tls`]. To stop it, call
 /// [`Self::hand_over`], stop serving, and call [`Self::close`].
-pub struct ClusterNode(Arc<Node>);
+pub struct ClusterNode {
+    node: Arc<Node>,
+    guard: Arc<Guard>,
+    tls: Option<ebla_tls::Server>,
+}
 
 impl ClusterNode {
     /// Checks the store and etcd, and joins the cluster. An empty store becomes a new database.
     /// It returns before the node has been given any tablets.
     pub async fn join(config: ClusterConfig, options: Options) -> Result<Self> {
-        let ClusterConfig { data, etcd, address, lease, cache_dir, cache_bytes } = config;
+        let ClusterConfig { data, etcd, address, lease, cache_dir, cache_bytes, identity, .. } =
+            config;
         // What can be refused without touching the store comes first.
         options.check()?;
-        Connection::to_node(&address)?;
+        Connection::to_node(&address, Security::default())?;
         let coordinator = match &etcd[..] {
             [] if ClusterConfig::is_url(&data) => None,
             [] => return Err(Error::invalid("sharing a folder takes etcd; or use Client::open")),
-            urls => Some(Arc::new(Etcd::new(urls, lease)?) as _),
+            urls => Some(Arc::new(Etcd::secured(urls, lease, &config.etcd_security)?) as _),
         };
         let store = ebla_bucket::Config { location: data, cache_dir, cache_bytes };
+        let objects = ebla_bucket::open(store).await?;
+        let secrets = match coordinator {
+            Some(_) => Some(NodeSecrets::establish(&*objects).await?),
+            None => None,
+        };
+        let (node_token, node_key) =
+            secrets.map(|it| (Token(it.token), NodeKey::new(&it.tls_seed))).unzip();
+        let security = Security {
+            token: node_token.clone(),
+            tls: node_key.clone().filter(|_| identity.is_some()).map(ebla_tls::Client::of_nodes),
+            allows_cleartext: config.allows_cleartext,
+        };
         let surroundings = ClusterSurroundings {
             runtime: Arc::new(System),
-            objects: ebla_bucket::open(store).await?,
+            objects,
+            outside: Arc::new(Anywhere),
             coordinator,
-            network: Arc::new(Grpc),
+            network: Arc::new(Grpc(security)),
             address: address.into(),
             lease,
         };
-        Node::join(surroundings, options).await.map(Self)
+        let node = Node::join(surroundings, options).await?;
+        let guard = GuardConfig { allows_anonymous: config.allows_anonymous, node_token };
+        let tls = identity.map(|identity| ebla_tls::Server::new(identity, node_key));
+        Ok(Self { guard: Guard::new(node.clone(), guard), node, tls })
     }
 
-    /// The whole database, as this node serves it.
+    /// The whole database, as this node serves it, behind its access control.
     pub fn service(&self) -> Arc<dyn Service> {
-        self.0.clone()
+        self.guard.clone()
+    }
+
+    /// What the node's port must greet clients and other nodes with, if it has an identity.
+    pub fn tls(&self) -> Option<ebla_tls::Server> {
+        self.tls.clone()
     }
 
     /// Has this node's tablets moved to others, and waits a bounded time for that. The node must
     /// still be served meanwhile.
     pub async fn hand_over(&self) {
-        self.0.hand_over().await;
+        self.node.hand_over().await;
     }
 
     /// Flushes and releases the tablets that are left, and leaves the cluster. No acknowledged
     /// write depends on it.
     pub async fn close(&self) -> Result<()> {
-        self.0.close().await
+        self.node.close().await
     }
 
     /// Ends only if this node has no etcd, and a later one has taken its bucket over.
     pub async fn superseded(&self) -> Error {
-        self.0.superseded().await
+        self.node.superseded().await
     }
 }
 

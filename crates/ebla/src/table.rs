@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_model::{
-    ConditionalMutation, Error, ErrorKind, Filter, IntoBytes, KeySample, ModifyRule, Progress,
-    Query, Result, Row, RowCollector, RowMutation, Schema, SchemaChange, Service, TableName,
-    TabletSummary,
+    ConditionalMutation, Context, Error, ErrorKind, Filter, IntoBytes, KeySample, ModifyRule,
+    Progress, Query, Result, Row, RowCollector, RowMutation, Schema, SchemaChange, Service,
+    TableName, TabletSummary, ViewId, check_view_id,
 };
 
 use crate::Scan;
@@ -21,6 +21,7 @@ pub struct Table {
     service: Arc<dyn Service>,
     name: TableName,
     timeout: Option<Duration>,
+    view: Option<ViewId>,
 }
 
 impl Table {
@@ -29,7 +30,17 @@ impl Table {
         name: TableName,
         timeout: Option<Duration>,
     ) -> Self {
-        Self { service, name, timeout }
+        Self { service, name, timeout, view: None }
+    }
+
+    fn context(&self) -> Context {
+        Context { view: self.view.clone(), ..starting_now(self.timeout) }
+    }
+
+    /// A handle whose reads and writes go through the authorized view `id`. Views are part of a
+    /// server's access control, so an embedded database knows none.
+    pub fn through_view(&self, id: &str) -> Result<Self> {
+        check_view_id(id).map(|()| Self { view: Some(id.into()), ..self.clone() })
     }
 
     /// The table's id within its instance.
@@ -56,7 +67,7 @@ impl Table {
     /// The cells of the row `key` that `filter` yields, or `None` if it yields none.
     pub async fn get_filtered(&self, key: impl IntoBytes, filter: Filter) -> Result<Option<Row>> {
         let query = Query::keys([key]).filter(filter);
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         let mut stream = within(context, self.service.read(context, &self.name, query)).await?;
         let mut rows = RowCollector::default();
         let mut found = None;
@@ -72,14 +83,14 @@ impl Table {
 
     /// Streams the rows that `query` asks for.
     pub async fn scan(&self, query: Query) -> Result<Scan> {
-        let context = starting_now(self.timeout);
+        let context = self.context();
         let stream = within(&context, self.service.read(&context, &self.name, query)).await?;
         Ok(Scan::new(stream, context))
     }
 
     /// Changes one row, atomically, and returns once the change is durable.
     pub async fn apply(&self, mutation: RowMutation) -> Result<()> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.mutate_row(context, &self.name, mutation)).await
     }
 
@@ -108,7 +119,7 @@ impl Table {
         if batch.is_empty() {
             return Ok(Vec::new());
         }
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.mutate_rows(context, &self.name, batch)).await
     }
 
@@ -136,7 +147,7 @@ impl Table {
     /// # Ok(client.close().await?) }
     /// ```
     pub async fn check_and_mutate(&self, request: ConditionalMutation) -> Result<bool> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.check_and_mutate(context, &self.name, request)).await
     }
 
@@ -148,7 +159,7 @@ impl Table {
         rules: impl IntoIterator<Item = ModifyRule>,
     ) -> Result<Row> {
         let (key, rules) = (key.into_bytes(), rules.into_iter().collect());
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.read_modify_write(context, &self.name, key, rules)).await
     }
 
@@ -187,45 +198,45 @@ impl Table {
                 "an empty prefix is every row; for that, use drop_all_rows",
             ));
         }
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.drop_rows(context, &self.name, prefix)).await
     }
 
     /// Removes every row, and keeps the table.
     pub async fn drop_all_rows(&self) -> Result<()> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.drop_rows(context, &self.name, "".into())).await
     }
 
     /// Ascending keys that cut the table into parts fit for parallel scans. The last is the empty
     /// key, with the table's size.
     pub async fn sample_keys(&self) -> Result<Vec<KeySample>> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.sample_keys(context, &self.name)).await
     }
 
     /// The table's tablets, in order: their rows, their nodes and their load.
     pub async fn tablets(&self) -> Result<Vec<TabletSummary>> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.tablets(context, &self.name)).await
     }
 
     /// Splits the tablet that holds `key`, so that one begins there. It copies no data.
     pub async fn split(&self, key: impl IntoBytes) -> Result<()> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.split(context, &self.name, key.into_bytes())).await
     }
 
     /// Flushes the table and rewrites it without its deleted and collected cells, and returns when
     /// that is done. It frees disk space sooner, and changes no answer.
     pub async fn compact(&self) -> Result<()> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.compact(context, &self.name)).await
     }
 
     /// The table's families and settings.
     pub async fn schema(&self) -> Result<Arc<Schema>> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.schema(context, &self.name)).await
     }
 
@@ -235,13 +246,13 @@ impl Table {
         changes: impl IntoIterator<Item = SchemaChange>,
     ) -> Result<Arc<Schema>> {
         let changes = changes.into_iter().collect();
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.alter_table(context, &self.name, changes)).await
     }
 
-    /// Deletes the table and its data.
+    /// Deletes the table. [`Client::undelete`](crate::Client::undelete) brings it back, for a while.
     pub async fn delete(&self) -> Result<()> {
-        let context = &starting_now(self.timeout);
+        let context = &self.context();
         within(context, self.service.delete_table(context, &self.name)).await
     }
 }

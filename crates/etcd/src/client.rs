@@ -3,49 +3,36 @@
 //! Every call but the wait for a watch's next event ends within a bounded time. Every failure
 //! names the server.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_model::{Error, ErrorKind, Result};
 use http::uri::PathAndQuery;
+use parking_lot::Mutex;
 use prost::Message;
 use tonic::client::Grpc;
-use tonic::metadata::MetadataValue;
-use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Status, Streaming};
+use tonic::metadata::{AsciiMetadataValue, MetadataValue};
+use tonic::transport::Channel;
+use tonic::{Code, Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use crate::messages::{
-    Condition, Event, GrantRequest, LeaseRequest, LeaseResponse, Operation, Put, RangeRequest,
-    RangeResponse, TxnRequest, TxnResponse, WatchCreate, WatchRequest, WatchResponse,
+    Condition, Event, GrantRequest, LeaseRequest, LeaseResponse, LoginRequest, LoginResponse,
+    Operation, Put, RangeRequest, RangeResponse, TxnRequest, TxnResponse, WatchCreate,
+    WatchRequest, WatchResponse,
 };
+use crate::security::{Server, User};
 
 /// Long enough for etcd to sync a slow disk.
 const CALL_TIME_MAX: Duration = Duration::from_secs(2);
 
-/// The server that `url` names.
-pub(crate) fn endpoint(url: &str) -> Result<Endpoint> {
-    if url.contains('@') {
-        return Err(Error::invalid("an etcd URL cannot hold a user or a password"));
-    }
-    let refuse = |cause| Error::invalid(format!("etcd URL {url:?} {cause}"));
-    if url.starts_with("https://") {
-        return Err(refuse("needs TLS, which Ebla does not speak to etcd; use http://"));
-    }
-    let is_plain = |uri: &http::Uri| {
-        uri.scheme_str() == Some("http")
-            && uri.host().is_some_and(|host| !host.is_empty())
-            && uri.port().is_some()
-            && uri.path_and_query().is_none_or(|path| path == "/")
-    };
-    let uri = url.parse().ok().filter(is_plain);
-    uri.map(Endpoint::from).ok_or_else(|| refuse("is not of the form http://HOST:PORT"))
-}
-
 /// Clones share the connection, which is made at the first call.
 #[derive(Clone)]
 pub(crate) struct Client {
-    endpoint: Endpoint,
+    server: Server,
     channel: Channel,
+    /// What etcd gave for the user's password, until it takes that no longer.
+    pass: Arc<Mutex<Option<AsciiMetadataValue>>>,
 }
 
 /// The changes to a range of keys, in order and with none left out.
@@ -55,13 +42,13 @@ pub(crate) struct Watch<'a> {
 }
 
 impl Client {
-    pub(crate) fn new(endpoint: &Endpoint) -> Self {
-        Self { endpoint: endpoint.clone(), channel: endpoint.connect_lazy() }
+    pub(crate) fn new(server: &Server) -> Self {
+        Self { server: server.clone(), channel: server.channel(), pass: Arc::default() }
     }
 
     /// An error about this server.
     pub(crate) fn error(&self, kind: ErrorKind, what: impl std::fmt::Display) -> Error {
-        let url = self.endpoint.uri().to_string();
+        let url = self.server.uri.to_string();
         Error::new(kind, format!("etcd at {} {what}", url.trim_end_matches('/')))
     }
 
@@ -111,7 +98,7 @@ impl Client {
     async fn call<Reply: Message + Default + 'static>(
         &self,
         method: &'static str,
-        request: impl Message + 'static,
+        request: impl Message + Clone + 'static,
         time_max: Duration,
     ) -> Result<Reply> {
         let reply = async {
@@ -124,12 +111,42 @@ impl Client {
         self.within(time_max, reply).await
     }
 
+    /// Logs in first, if there is a user and etcd has forgotten them or never heard of them.
     async fn open<Reply: Message + Default + 'static>(
         &self,
         method: &'static str,
+        request: impl Message + Clone + 'static,
+    ) -> Result<Streaming<Reply>, Status> {
+        let Some(user) = &self.server.user else { return self.send(method, request, None).await };
+        let pass = self.pass.lock().clone();
+        if pass.is_some() {
+            match self.send(method, request.clone(), pass).await {
+                Err(refusal) if refusal.code() == Code::Unauthenticated => {}
+                outcome => return outcome,
+            }
+        }
+        let pass = Some(self.log_in(user).await?);
+        self.pass.lock().clone_from(&pass);
+        self.send(method, request, pass).await
+    }
+
+    async fn log_in(&self, User { name, password }: &User) -> Result<AsciiMetadataValue, Status> {
+        let request = LoginRequest { name: name.clone(), password: password.clone() };
+        let mut replies = self.send("/etcdserverpb.Auth/Authenticate", request, None).await?;
+        let pass = replies.message().await?.and_then(|it: LoginResponse| it.token.parse().ok());
+        pass.ok_or_else(|| Status::unknown("no token for the password"))
+    }
+
+    async fn send<Reply: Message + Default + 'static>(
+        &self,
+        method: &'static str,
         request: impl Message + 'static,
+        pass: Option<AsciiMetadataValue>,
     ) -> Result<Streaming<Reply>, Status> {
         let mut request = Request::new(request);
+        if let Some(pass) = pass {
+            request.metadata_mut().insert("token", pass);
+        }
         // A server that is cut off from its peers then says so, where it would fall silent.
         request.metadata_mut().insert("hasleader", MetadataValue::from_static("true"));
         let mut grpc = Grpc::new(self.channel.clone());

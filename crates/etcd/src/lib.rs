@@ -7,6 +7,7 @@ mod client;
 mod keys;
 mod messages;
 mod seat;
+mod security;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -17,9 +18,10 @@ use ebla_model::{Address, Error, ErrorKind, Reply, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
-use tonic::transport::Endpoint;
 
 use crate::seat::Seat;
+use crate::security::Server;
+pub use crate::security::{Security, User};
 
 const LEASE_SECONDS: RangeInclusive<u64> = 1..=3600;
 
@@ -27,7 +29,7 @@ const LEASE_SECONDS: RangeInclusive<u64> = 1..=3600;
 #[derive(Clone)]
 pub struct Etcd {
     /// Never empty.
-    servers: Vec<Endpoint>,
+    servers: Vec<Server>,
     lease: Duration,
 }
 
@@ -35,6 +37,11 @@ impl Etcd {
     /// Checks the arguments, and dials nothing yet. `urls` are tried in turn. A member is given up
     /// for dead once it has been silent for `lease`.
     pub fn new(urls: &[String], lease: Duration) -> Result<Self> {
+        Self::secured(urls, lease, &Security::default())
+    }
+
+    /// The same, for an etcd with TLS or users.
+    pub fn secured(urls: &[String], lease: Duration, security: &Security) -> Result<Self> {
         if urls.is_empty() {
             return Err(Error::invalid("etcd needs a URL, such as http://127.0.0.1:2379"));
         }
@@ -44,7 +51,7 @@ impl Etcd {
                 "a lease in etcd is a whole number of seconds from {least} to {most}, not {lease:?}"
             )));
         }
-        let servers = urls.iter().map(|url| client::endpoint(url)).collect::<Result<_>>()?;
+        let servers = urls.iter().map(|url| Server::new(url, security)).collect::<Result<_>>()?;
         Ok(Self { servers, lease })
     }
 }
@@ -144,8 +151,17 @@ mod tests {
             assert_eq!(refusal(&["http://a:1", url], 5000), Some(expected));
         }
         assert!(refusal(&[], 5000).unwrap().contains("needs a URL"));
-        assert!(refusal(&["https://a:1"], 5000).unwrap().contains("TLS"));
         assert!(!refusal(&["http://me:secret@a:1"], 5000).unwrap().contains("secret"));
+    }
+
+    #[test]
+    fn a_password_does_not_leave_the_machine_in_clear() {
+        let user = Some(User { name: "ebla".into(), password: "secret".into() });
+        let security = Security { user, ..Security::default() };
+        let etcd = |url: &str| Etcd::secured(&[url.into()], Duration::from_secs(5), &security);
+        assert!(etcd("http://127.0.0.1:1").is_ok());
+        assert!(etcd("http://a:1").is_err_and(|error| error.message().contains("in clear")));
+        assert!(!format!("{security:?}").contains("secret"));
     }
 
     #[test]

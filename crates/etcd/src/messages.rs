@@ -152,3 +152,19 @@ pub(crate) struct LeaseResponse {
     #[prost(int64, tag = 3)]
     pub(crate) seconds: i64,
 }
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct LoginRequest {
+    #[prost(string, tag = 1)]
+    pub(crate) name: String,
+    #[prost(string, tag = 2)]
+    pub(crate) password: String,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub(crate) struct LoginResponse {
+    #[prost(string, tag = 2)]
+    pub(crate) token: String,
+}

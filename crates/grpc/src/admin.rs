@@ -17,22 +17,19 @@ use ebla_wire::google::longrunning::{GetOperationRequest, Operation};
 use ebla_wire::transport::Method;
 use prost::Message;
 
-use crate::operations::Operations;
-
-/// A page of tables ends once it is this large, whatever size was asked for.
-const PAGE_BYTES: usize = 1 << 20;
+/// A page of tables or views ends once it is this large, whatever size was asked for.
+pub(crate) const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Admin<'a> {
     pub(crate) service: &'a dyn Service,
     pub(crate) context: &'a Context,
-    pub(crate) operations: &'a Operations,
 }
 
 impl Admin<'_> {
     /// The serialized reply to a request.
     pub(crate) async fn answer(self, method: Method, request: Bytes) -> Result<Vec<u8>> {
-        let Self { service, context, operations } = self;
+        let Self { service, context } = self;
         Ok(match method {
             Method::CreateTable => self.create(&request).await?.encode_to_vec(),
             Method::GetTable => self.get(decode(request)?).await?.encode_to_vec(),
@@ -50,9 +47,38 @@ impl Admin<'_> {
                 GenerateConsistencyTokenResponse { consistency_token }.encode_to_vec()
             }
             Method::CheckConsistency => self.check(decode(request)?).await?.encode_to_vec(),
-            Method::GetOperation => {
-                operations.get(&decode::<GetOperationRequest>(request)?.name)?.encode_to_vec()
+            Method::CreateBackup
+            | Method::CopyBackup
+            | Method::GetBackup
+            | Method::ListBackups
+            | Method::UpdateBackup
+            | Method::DeleteBackup
+            | Method::RestoreTable
+            | Method::UndeleteTable => self.answer_for_backups(method, request).await?,
+            Method::CreateAuthorizedView => self
+                .edit_view(method, wire::view::decode_create(decode(request)?)?)
+                .await?
+                .encode_to_vec(),
+            Method::UpdateAuthorizedView => self
+                .edit_view(method, wire::view::decode_update(decode(request)?)?)
+                .await?
+                .encode_to_vec(),
+            Method::GetAuthorizedView => self.get_view(decode(request)?).await?.encode_to_vec(),
+            Method::ListAuthorizedViews => self.list_views(decode(request)?).await?.encode_to_vec(),
+            Method::DeleteAuthorizedView => {
+                self.delete_view(decode(request)?).await?.encode_to_vec()
             }
+            Method::GetOperation => {
+                let GetOperationRequest { name } = decode(request)?;
+                self.get_operation(&name).await?.encode_to_vec()
+            }
+            Method::GetIamPolicy | Method::GetInstanceIamPolicy => {
+                self.get_policy(decode(request)?).await?.encode_to_vec()
+            }
+            Method::TestIamPermissions | Method::TestInstanceIamPermissions => {
+                self.test_permissions(decode(request)?).await?.encode_to_vec()
+            }
+            _ if method.is_for_instances() => self.answer_for_instances(method, request).await?,
             _ => crate::native::answer(service, context, method, &request).await?,
         })
     }
@@ -68,8 +94,13 @@ impl Admin<'_> {
         self.describe(&request.name.parse()?, view).await
     }
 
-    async fn describe(self, name: &TableName, view: View) -> Result<Table> {
-        Ok(describe(name, &*self.service.schema(self.context, name).await?, view))
+    pub(crate) async fn describe(self, name: &TableName, view: View) -> Result<Table> {
+        let mut table = describe(name, &*self.service.schema(self.context, name).await?, view);
+        if let Some((_, state)) = table.cluster_states.pop_first() {
+            let settings = self.settings(name.instance()).await?;
+            table.cluster_states.insert(settings.cluster_id().into(), state);
+        }
+        Ok(table)
     }
 
     /// A page's token is the id of its last table.
@@ -99,12 +130,10 @@ impl Admin<'_> {
     async fn update(self, request: UpdateTableRequest) -> Result<Operation> {
         let started = SystemTime::now();
         let (name, changes) = wire::decode_update(request)?;
-        let schema = if changes.is_empty() {
-            self.service.schema(self.context, &name).await?
-        } else {
-            self.service.alter_table(self.context, &name, changes).await?
-        };
-        Ok(self.operations.updated(&name, &describe(&name, &schema, View::SchemaView), started))
+        if !changes.is_empty() {
+            self.service.alter_table(self.context, &name, changes).await?;
+        }
+        self.finished(Method::UpdateTable, name.as_str(), started).await
     }
 
     async fn modify(self, request: ModifyColumnFamiliesRequest) -> Result<Table> {

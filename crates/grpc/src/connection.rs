@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use ebla_tls::Stream;
 use ebla_wire::transport::{Method, Socket};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use h2::server::{Builder, SendResponse};
 use h2::{Reason, RecvStream};
 use http::Request;
-use tokio::io::{AsyncRead, AsyncWrite, copy, sink};
+use tokio::io::{copy, sink};
 use tokio::time::{Instant, timeout};
 
 use crate::call::Piece;
@@ -30,19 +31,22 @@ const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 /// What the library may spend on keeping track of tiny frames.
 const FRAME_OVERHEAD_BYTES: usize = 4 << 20;
 
-struct Connection<Io, Answer, Call> {
-    http2: h2::server::Connection<Socket<Io>, Piece>,
-    socket: Socket<Io>,
+struct Connection<Answer, Call> {
+    http2: h2::server::Connection<Socket<Stream>, Piece>,
+    socket: Socket<Stream>,
     door: Arc<Door>,
     answer: Answer,
     calls: FuturesUnordered<Call>,
 }
 
 /// Serves `io` until the peer leaves, or the door closes and the calls have finished.
-pub(crate) async fn serve<Io>(io: Io, door: Arc<Door>)
-where
-    Io: AsyncRead + AsyncWrite + Unpin,
-{
+pub(crate) async fn serve(io: impl Future<Output = Option<Stream>>, door: Arc<Door>) {
+    let io = tokio::select! {
+        biased;
+        io = io => io,
+        () = door.closing.after(CLIENT_WAIT) => None,
+    };
+    let Some(io) = io else { return };
     let socket = Socket::new(io);
     let window_bytes = door.budgets[Lane::Front].window_bytes();
     let handshake = Builder::new()
@@ -69,9 +73,8 @@ where
     }
 }
 
-impl<Io, Answer, Call> Connection<Io, Answer, Call>
+impl<Answer, Call> Connection<Answer, Call>
 where
-    Io: AsyncRead + AsyncWrite + Unpin,
     Answer: Fn(Option<Method>, Request<RecvStream>, SendResponse<Piece>) -> Call,
     Call: Future<Output = ()> + Send + 'static,
 {

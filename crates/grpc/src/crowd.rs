@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use ebla_tls::Stream;
 use h2::Reason;
 use rustix::process::{Resource, getrlimit};
 use socket2::{SockRef, TcpKeepalive};
@@ -39,7 +40,10 @@ impl Crowd {
 
     /// Greets the client and at once says why it must go. The GOAWAY names no call as taken, so all
     /// may be sent again. The HTTP/2 library would not give a reason.
-    pub(crate) fn refuse(&self, mut stream: TcpStream) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn refuse<F: Future<Output = Option<Stream>>>(
+        &self,
+        stream: F,
+    ) -> impl Future<Output = ()> + use<F> {
         const SETTINGS: u8 = 4;
         const GOAWAY: u8 = 7;
         let frame = |kind: u8, payload: &[u8]| {
@@ -50,7 +54,9 @@ impl Crowd {
         let farewell = [&[0; 4], &code, self.refusal.as_bytes()].concat();
         let frames = [frame(SETTINGS, &[]), frame(GOAWAY, &farewell)].concat();
         let say = async move {
+            let Some(mut stream) = stream.await else { return Ok(0) };
             stream.write_all(&frames).await?;
+            stream.flush().await?;
             // Closing a socket that still receives resets it, and the client loses the reason.
             copy(&mut stream, &mut sink()).await
         };

@@ -5,18 +5,23 @@
 //! to many calls leave in one write.
 
 mod admin;
+mod backups;
 mod budget;
 mod call;
 mod closing;
 mod connection;
 mod crowd;
 mod data;
+mod iam;
+mod instances;
 mod lane;
 pub mod limits;
+mod listener;
 mod native;
 mod operations;
 mod route;
 mod scan;
+mod views;
 mod window;
 
 use std::fmt::Display;
@@ -33,7 +38,8 @@ use tokio::time::{Instant, sleep};
 use crate::closing::{CALL_GRACE, Closing};
 use crate::crowd::{Crowd, REFUSALS_MAX};
 use crate::lane::Budgets;
-use crate::operations::Operations;
+pub use crate::listener::Listener;
+use crate::listener::greet;
 
 /// The pause after a failed accept, whose usual cause is a lack of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -55,7 +61,6 @@ pub struct Config {
 struct Door {
     service: Arc<dyn Service>,
     budgets: Budgets,
-    operations: Operations,
     closing: Closing,
 }
 
@@ -76,17 +81,18 @@ impl Door {
 /// Serves `service` on `listener` until `shutdown` completes, then gives the calls that clients
 /// have sent a few seconds to finish. Long scans end sooner, with a status that clients resume from.
 pub async fn serve(
-    listener: TcpListener,
+    listener: impl Into<Listener>,
     service: Arc<dyn Service>,
     config: Config,
     shutdown: impl Future<Output = ()> + Send,
 ) -> io::Result<()> {
+    let Listener { tcp: listener, tls } = listener.into();
     let door = Arc::new(Door {
         service,
         budgets: Budgets::new(config.request_bytes, config.is_in_cluster),
-        operations: Operations::default(),
         closing: Closing::default(),
     });
+    let serve = |stream| connection::serve(greet(tls.clone(), stream), Arc::clone(&door));
     let crowd = Crowd::new(config.request_bytes);
     let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
     let mut shutdown = pin!(shutdown);
@@ -99,16 +105,16 @@ pub async fn serve(
             Some(_) = refusals.join_next() => {}
             stream = accept(&listener, &mut last_warning), if refusals.len() < REFUSALS_MAX => {
                 if connections.len() < crowd.connections_max {
-                    connections.spawn(connection::serve(stream, Arc::clone(&door)));
+                    connections.spawn(serve(stream));
                 } else {
                     warn_seldom(&mut last_warning, &crowd.refusal);
-                    refusals.spawn(crowd.refuse(stream));
+                    refusals.spawn(crowd.refuse(greet(tls.clone(), stream)));
                 }
             }
         }
     }
     for stream in close(listener) {
-        connections.spawn(connection::serve(stream, Arc::clone(&door)));
+        connections.spawn(serve(stream));
     }
     door.closing.begin();
     while connections.join_next().await.is_some() {}

@@ -43,6 +43,14 @@ pub(crate) async fn answer(
         Method::Locate => {
             encode_json(out, &service.locate(context, &table()?, decode_key(request)?).await?);
         }
+        Method::Backups => {
+            encode_json(out, &service.backups(context, decode_json(request)?).await?)
+        }
+        Method::DeletedTables => {
+            encode_json(out, &service.deleted_tables(context, decode_json(request)?).await?);
+        }
+        Method::GetAccess => encode_json(out, &service.access(context).await?),
+        Method::ChangeAccess => service.change_access(context, decode_json(request)?).await?,
         Method::PeerCall => {
             encode_payload(out, &service.peer_call(context, decode_payload(request)?).await?);
         }

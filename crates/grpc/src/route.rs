@@ -1,8 +1,11 @@
 //! Takes a call from its headers to the code that answers it.
+//!
+//! Every call is authenticated here, before its request is read or given any memory.
 
 use std::sync::Arc;
 
-use ebla_model::{Context, Result};
+use ebla_model::Result;
+use ebla_wire::data::authorized_view;
 use ebla_wire::transport::{Method, headers};
 use ebla_wire::unsupported;
 use h2::RecvStream;
@@ -28,20 +31,23 @@ pub(crate) async fn answer(
     request: Request<RecvStream>,
     respond: SendResponse<Piece>,
 ) {
-    let is_direct = request.headers().contains_key(headers::DIRECT);
-    let lane = method.map_or(Lane::Front, |method| Lane::of(method, is_direct));
-    let mut call = Call::new(Arc::clone(&door), lane, respond);
+    let mut call = Call::new(Arc::clone(&door), Lane::Front, respond);
     let Some(method) = method else {
         return call.finish(Err(unsupported(request.uri().path())));
     };
     let (head, body) = request.into_parts();
     let features = head.headers.get(headers::FEATURES).cloned();
     let outcome: Result<Option<Box<Scan>>> = async {
-        let deadline = call.start(head.headers)?;
-        let context = &Context { deadline, is_direct, ..Context::default() };
+        let (mut context, credentials) = headers::decode_caller(&head.headers);
+        context.deadline = call.start(head.headers)?;
+        call.wait(door.service.authenticate(&mut context, &credentials)).await??;
+        call.lane = Lane::of(method, context.is_direct);
         let message = call.receive(body, method.request_bytes_max()).await?;
         call.may_have_applied = method.may_change();
-        let (service, call) = (&*door.service, &mut call);
+        if let Some(view) = authorized_view(method, &message)? {
+            context.view = Some(view);
+        }
+        let (service, context, call) = (&*door.service, &context, &mut call);
         match method {
             Method::ReadRows => return Scan::start(&door, context, call, message).await,
             Method::MutateRow => data::mutate_row(service, context, call, message).await,
@@ -55,7 +61,7 @@ pub(crate) async fn answer(
             Method::SampleRowKeys => data::sample_row_keys(service, context, call, message).await,
             Method::PingAndWarm | Method::Identify => call.reply(|_| {}).await,
             _ => {
-                let admin = Admin { service, context, operations: &door.operations };
+                let admin = Admin { service, context };
                 let reply = call.wait(Box::pin(admin.answer(method, message))).await??;
                 call.reply(|out| out.extend(reply)).await
             }

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use ebla_model::{Error, ErrorKind, Result};
-use ebla_wire::transport::{Method, Socket};
+use ebla_tls::Stream;
+use ebla_wire::transport::{Method, Socket, headers};
 use h2::client::{Builder, SendRequest};
 use h2::{Ping, PingPong};
-use http::Uri;
 use http::uri::Authority;
+use http::{HeaderValue, Uri};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
+use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
+
+use crate::Security;
 
 /// How long a server has to accept a connection, and then to answer the first call.
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,6 +37,9 @@ const INITIAL_CALLS_MAX: usize = 100;
 pub(crate) struct Channel {
     address: Authority,
     uris: Vec<Uri>,
+    security: Security,
+    /// The header that carries the token.
+    pub(crate) token: Option<HeaderValue>,
     /// Whether the server is Ebla, once it has been asked.
     is_ebla: Arc<OnceLock<bool>>,
     sender: Mutex<Option<SendRequest<Bytes>>>,
@@ -42,18 +48,21 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    pub(crate) fn new(address: &str) -> Result<Self> {
+    pub(crate) fn new(address: &str, security: Security) -> Result<Self> {
         let malformed = || Error::invalid(format!("{address:?} is not of the form HOST:PORT"));
         let authority: Authority = address.parse().map_err(|_| malformed())?;
         if authority.port().is_none() || authority.host().is_empty() || address.contains('@') {
             return Err(malformed());
         }
-        let uri = |method: &Method| format!("http://{authority}{}", method.path()).parse();
+        let scheme = if security.tls.is_some() { "https" } else { "http" };
+        let uri = |method: &Method| format!("{scheme}://{authority}{}", method.path()).parse();
         let uris =
             Method::ALL.iter().map(uri).collect::<Result<_, _>>().map_err(|_| malformed())?;
         Ok(Self {
             address: authority,
             uris,
+            token: security.token.as_ref().map(headers::encode_token),
+            security,
             is_ebla: Arc::default(),
             sender: Mutex::default(),
             dialling: tokio::sync::Mutex::default(),
@@ -65,6 +74,8 @@ impl Channel {
         Self {
             address: self.address.clone(),
             uris: self.uris.clone(),
+            security: self.security.clone(),
+            token: self.token.clone(),
             is_ebla: Arc::clone(&self.is_ebla),
             sender: Mutex::default(),
             dialling: tokio::sync::Mutex::default(),
@@ -115,8 +126,10 @@ impl Channel {
     }
 
     async fn dial(&self) -> Result<SendRequest<Bytes>> {
-        let stream = TcpStream::connect(self.address.as_str()).await;
-        let stream = stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream));
+        let targets = lookup_host(self.address.as_str()).await;
+        let targets: Vec<_> = targets.map_err(|error| self.unreachable(error))?.collect();
+        self.security.check(&targets)?;
+        let stream = self.security.open(&self.address, &targets).await;
         let socket = Socket::new(stream.map_err(|error| self.unreachable(error))?);
         let handshake = Builder::new()
             .initial_window_size(STREAM_WINDOW_BYTES)
@@ -151,7 +164,7 @@ impl Channel {
 
 /// Returns once an Ebla server has stopped answering. Other servers hang up on frequent pings.
 async fn until_silent(
-    socket: &Socket<TcpStream>,
+    socket: &Socket<Stream>,
     mut pings: Option<PingPong>,
     is_ebla: &OnceLock<bool>,
 ) {

@@ -1,4 +1,4 @@
-//! The calls about nodes and tablets, which only an Ebla server answers.
+//! The calls about nodes, tablets and backups, which only an Ebla server answers.
 
 use std::sync::Arc;
 
@@ -49,7 +49,7 @@ impl Cluster<'_> {
         decode: impl Fn(Bytes) -> Result<T>,
     ) -> Result<T> {
         if !self.channel.is_ebla() {
-            return Err(needs_ebla("a call about nodes or tablets"));
+            return Err(needs_ebla("a call about nodes, tablets or backups"));
         }
         let request = Outgoing::new(self.context, method, |out| {
             encode(out);

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::{
-    Address, ConditionalMutation, Context, ErrorKind, InstanceName, KeySample, Location,
-    ModifyRule, Mutation, Query, Reply, Result, Row, RowMutation, RowStream, Schema, SchemaChange,
-    Service, Status, TableName, TabletSummary,
+    AccessChange, AccessList, Address, Backup, BackupRequest, ConditionalMutation, Context,
+    DeletedTable, Error, ErrorKind, InstanceName, KeySample, Location, ModifyRule, Mutation, Query,
+    Reply, Result, Row, RowMutation, RowStream, Schema, SchemaChange, Service, Status, TableName,
+    TabletSummary, UndeleteRequest,
 };
 use ebla_wire::admin::needs_ebla;
 use ebla_wire::data::{
@@ -16,9 +17,10 @@ use ebla_wire::native;
 use ebla_wire::transport::Method;
 use tokio::time::timeout;
 
+use crate::Security;
 use crate::channel::{CONNECT_TIMEOUT, Channel};
 use crate::cluster::Cluster;
-use crate::exchange::{Outgoing, garbled};
+use crate::exchange::{LOST, Outgoing, garbled};
 use crate::scan::Scan;
 use crate::tables::Tables;
 
@@ -38,12 +40,21 @@ impl std::fmt::Debug for Connection {
 impl Connection {
     /// Connects to `HOST:PORT`, and fails within seconds if no gRPC server answers there.
     pub async fn connect(address: &str) -> Result<Self> {
-        let channel = Arc::new(Channel::new(address)?);
+        Self::connect_with(address, Security::default()).await
+    }
+
+    /// The same with a token or TLS. It also fails if the server does not accept the token.
+    pub async fn connect_with(address: &str, security: Security) -> Result<Self> {
+        let hint = if security.tls.is_none() { "; perhaps it wants TLS" } else { "" };
+        let channel = Arc::new(Channel::new(address, security)?);
         let identify = Outgoing::new(&Context::default(), Method::Identify, |_| Ok(()))?;
         let answer = async { identify.send(&channel).await?.next().await };
         match timeout(CONNECT_TIMEOUT, answer).await {
             Ok(Ok(_)) => channel.identify(true),
             Ok(Err(error)) if error.kind() == ErrorKind::Unimplemented => channel.identify(false),
+            Ok(Err(error)) if error.message().starts_with(LOST) => {
+                return Err(Error::new(error.kind(), format!("{error}{hint}")));
+            }
             Ok(Err(error)) => return Err(error),
             Err(_) => return Err(channel.unreachable("it does not answer")),
         }
@@ -51,8 +62,8 @@ impl Connection {
     }
 
     /// A connection to the node of a cluster at `HOST:PORT`. It is dialled at the first call.
-    pub fn to_node(address: &str) -> Result<Self> {
-        let channel = Channel::new(address)?;
+    pub fn to_node(address: &str, security: Security) -> Result<Self> {
+        let channel = Channel::new(address, security)?;
         channel.identify(true);
         Ok(Self::on(Arc::new(channel)))
     }
@@ -225,6 +236,28 @@ impl Service for Connection {
         Box::pin(async move { request?.unary(&self.channel, decode).await })
     }
 
+    fn backups<'a>(
+        &'a self,
+        context: &'a Context,
+        request: BackupRequest,
+    ) -> Reply<'a, Vec<Backup>> {
+        Box::pin(
+            self.cluster(context)
+                .ask(Method::Backups, move |out| native::encode_json(out, &request)),
+        )
+    }
+
+    fn deleted_tables<'a>(
+        &'a self,
+        context: &'a Context,
+        request: UndeleteRequest,
+    ) -> Reply<'a, Vec<DeletedTable>> {
+        Box::pin(
+            self.cluster(context)
+                .ask(Method::DeletedTables, move |out| native::encode_json(out, &request)),
+        )
+    }
+
     fn status<'a>(&'a self, context: &'a Context) -> Reply<'a, Status> {
         Box::pin(self.cluster(context).ask(Method::GetStatus, |_| {}))
     }
@@ -276,6 +309,15 @@ impl Service for Connection {
         }))
     }
 
+    fn access<'a>(&'a self, context: &'a Context) -> Reply<'a, AccessList> {
+        Box::pin(self.cluster(context).ask(Method::GetAccess, |_| {}))
+    }
+
+    fn change_access<'a>(&'a self, context: &'a Context, change: AccessChange) -> Reply<'a, ()> {
+        let encode = move |out: &mut _| native::encode_json(out, &change);
+        Box::pin(self.cluster(context).order(Method::ChangeAccess, encode))
+    }
+
     fn peer_call<'a>(&'a self, context: &'a Context, message: Bytes) -> Reply<'a, Bytes> {
         Box::pin(Cluster { channel: &self.peer_channel, context }.peer_call(message))
     }
@@ -295,7 +337,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let node = Node::open(folder.path(), Options::default()).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let channel = Arc::new(Channel::new(&listener.local_addr().unwrap().to_string()).unwrap());
+        let channel = Arc::new(
+            Channel::new(&listener.local_addr().unwrap().to_string(), Security::default()).unwrap(),
+        );
         let config = ebla_grpc::Config { request_bytes: 8 << 20, is_in_cluster: false };
         tokio::spawn(ebla_grpc::serve(listener, node.clone(), config, std::future::pending()));
         channel.identify(false);

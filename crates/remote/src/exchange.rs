@@ -8,26 +8,30 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ebla_model::{Context, Error, ErrorKind, FamilyAccess, Result};
+use ebla_model::{Context, Error, ErrorKind, Result};
 use ebla_wire::transport::frame::{self, Deframer};
 use ebla_wire::transport::{Method, headers, status};
-use ebla_wire::unsupported;
 use h2::client::SendRequest;
 use h2::{Reason, RecvStream};
 use http::header::{CONTENT_TYPE, TE};
-use http::{HeaderValue, Request};
+use http::{HeaderName, HeaderValue, Request};
 
 use crate::channel::Channel;
 use crate::retry::{Backoff, before};
+use crate::security;
 
 /// How soon a call is sent again after the server refused its stream.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(20);
+
+/// How the error of a call begins whose connection has ended.
+pub(crate) const LOST: &str = "lost the server";
 
 /// A request, ready to be sent any number of times.
 pub(crate) struct Outgoing {
     method: Method,
     deadline: Option<Instant>,
     is_direct: bool,
+    subject: Vec<(HeaderName, HeaderValue)>,
     body: Bytes,
     pub(crate) features: Option<HeaderValue>,
 }
@@ -38,9 +42,7 @@ impl Outgoing {
         method: Method,
         encode: impl FnOnce(&mut Vec<u8>) -> Result<()>,
     ) -> Result<Self> {
-        if !matches!((&context.readable, &context.writable), (FamilyAccess::All, FamilyAccess::All)) {
-            return Err(unsupported("limiting a remote call to some families"));
-        }
+        let subject = security::subject(context)?;
         let mut body = Vec::with_capacity(192);
         frame::write(&mut body, encode)?;
         let (length, max) = (body.len() - frame::PREFIX_BYTES, method.request_bytes_max());
@@ -49,7 +51,7 @@ impl Outgoing {
             return Err(Error::invalid(message));
         }
         let Context { deadline, is_direct, .. } = *context;
-        Ok(Self { method, deadline, is_direct, body: body.into(), features: None })
+        Ok(Self { method, deadline, is_direct, subject, body: body.into(), features: None })
     }
 
     fn backoff(&self) -> Backoff {
@@ -150,6 +152,12 @@ impl Outgoing {
         if self.is_direct {
             fields.insert(headers::DIRECT, const { HeaderValue::from_static("1") });
         }
+        if let Some(token) = &channel.token {
+            fields.insert(headers::TOKEN, token.clone());
+        }
+        for (name, value) in &self.subject {
+            fields.insert(name, value.clone());
+        }
         if let Some(features) = &self.features {
             fields.insert(headers::FEATURES, features.clone());
         }
@@ -211,7 +219,7 @@ fn was_refused(error: &h2::Error) -> bool {
 }
 
 fn lost(channel: &Channel, method: Method, cause: h2::Error) -> Error {
-    let message = format!("lost the server at {} during a call", channel.address());
+    let message = format!("{LOST} at {} during a call", channel.address());
     if method.may_change() {
         let message = format!("{message}, which may or may not have been applied: {cause}");
         return Error::new(ErrorKind::Unknown, message);

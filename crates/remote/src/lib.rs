@@ -17,6 +17,8 @@ mod connection;
 mod exchange;
 mod retry;
 mod scan;
+mod security;
 mod tables;
 
 pub use connection::Connection;
+pub use security::Security;

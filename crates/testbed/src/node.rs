@@ -62,7 +62,7 @@ impl Serve {
     /// Starts a node, and waits until it listens.
     pub fn start_at(&self, address: SocketAddr) -> Result<Node> {
         let mut node = self.launch(address)?;
-        node.process.wait_until_ready(|it| it.output().contains("BIGTABLE_EMULATOR_HOST="))?;
+        node.process.wait_until_ready(|it| it.output().contains("Ebla is serving"))?;
         Ok(node)
     }
 

@@ -25,6 +25,10 @@
 //! | `Drain` | an `Address` | empty |
 //! | `ListMembers` | empty | a list of `Address` |
 //! | `Locate` | table, perhaps a key | a list of `Location` |
+//! | `Backups` | a `BackupRequest` | a list of `Backup` |
+//! | `DeletedTables` | an `UndeleteRequest` | a list of `DeletedTable` |
+//! | `GetAccess` | empty | the `AccessList` |
+//! | `ChangeAccess` | an `AccessChange` | empty |
 //! | `PeerCall` | payload | payload |
 
 use bytes::Bytes;

@@ -56,7 +56,8 @@ impl Server {
     pub(crate) fn start(command: &mut Command) -> Self {
         let mut server = Self::spawn(command);
         let mut lines = BufReader::new(server.process.stdout.take().unwrap()).lines();
-        let address = |line: String| Some(line.split_once("BIGTABLE_EMULATOR_HOST=")?.1.into());
+        let address =
+            |line: String| Some(line.strip_prefix("  export ")?.split_once('=')?.1.into());
         server.address = lines.find_map(|line| address(line.unwrap())).expect("the server starts");
         server
     }

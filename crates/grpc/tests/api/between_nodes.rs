@@ -25,7 +25,7 @@ use crate::stuck::Stuck;
 use crate::transport::TIGHT;
 
 pub(crate) fn node(address: SocketAddr) -> Connection {
-    Connection::to_node(&address.to_string()).unwrap()
+    Connection::to_node(&address.to_string(), Default::default()).unwrap()
 }
 
 fn write(bytes: usize) -> RowMutation {

@@ -56,6 +56,9 @@ async fn a_soak_leaves_no_orphans_and_a_dropped_table_leaves_no_data() {
 
     soak.delete().await.unwrap();
     ledger.table.delete().await.unwrap();
+    for table in [&soak, &ledger.table] {
+        client.purge(table.id()).await.unwrap();
+    }
     // A running node keeps its log until it has been idle for a while, or stops.
     for mut node in cluster.nodes.drain(..) {
         node.process.stop().unwrap();
@@ -82,7 +85,7 @@ async fn account(
 ) -> Result<BTreeMap<String, u64>> {
     let sizes = bucket::list(store).await;
     let mut by_folder = BTreeMap::<_, Vec<_>>::new();
-    for name in sizes.keys().filter(|name| *name != "EBLA") {
+    for name in sizes.keys().filter(|name| !["EBLA", "NODE_KEY"].contains(&name.as_str())) {
         by_folder.entry(name.split('/').next().unwrap()).or_default().push(name.as_str());
     }
     let mut named = BTreeSet::new();

@@ -4,6 +4,7 @@
 
 #![expect(clippy::unwrap_used, reason = "the helpers of a test fail by panicking too")]
 
+mod backups;
 mod bucket;
 mod coordinator;
 mod failover;
@@ -13,4 +14,5 @@ mod ledger;
 mod names;
 mod operations;
 mod refusals;
+mod security;
 mod stores;

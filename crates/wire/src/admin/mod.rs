@@ -1,13 +1,19 @@
-//! `google.bigtable.admin.v2.BigtableTableAdmin`: tables, families and changes to them.
+//! `google.bigtable.admin.v2`: instances, tables, families and changes to them.
 
+pub mod backup;
+mod backup_query;
 mod change;
 mod family;
+mod instance;
 mod table;
+pub mod view;
 
+pub use backup_query::BackupQuery;
 use bytes::Bytes;
 pub use change::{decode_modifications, decode_update, encode_modifications, encode_update};
 use ebla_model::limits::INITIAL_SPLITS_MAX;
 use ebla_model::{Error, ErrorKind, Result};
+pub use instance::{InstanceSettings, split_name};
 pub use table::{decode_create, decode_schema, decode_view, describe, encode_create};
 
 pub use crate::google::bigtable::admin::v2 as messages;

@@ -6,11 +6,12 @@ use ebla_model::{ConditionalMutation, Result, TableName};
 use super::mutation::{decode_list, encode_list};
 use super::{filter, table_name};
 use crate::proto::{Fields, Put};
+use crate::transport::Method;
 
 /// Reads a request.
 pub fn decode_request(message: &Bytes) -> Result<(TableName, ConditionalMutation)> {
     let request = Fields::of(message);
-    let table = table_name(request, &[9])?;
+    let table = table_name(request, Method::CheckAndMutateRow)?;
     let conditional = ConditionalMutation {
         key: request.shared(2)?,
         if_matched: decode_list(request, 4)?,

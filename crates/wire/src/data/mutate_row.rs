@@ -6,13 +6,14 @@ use ebla_model::{Result, RowMutation, TableName};
 use super::mutation::{WriteTags, least_bytes};
 use super::table_name;
 use crate::proto::{Fields, Put};
+use crate::transport::Method;
 
 const WRITE: WriteTags = WriteTags { key: 2, mutations: 3, idempotency: 8 };
 
 /// Reads a request.
 pub fn decode_request(message: &Bytes) -> Result<(TableName, RowMutation)> {
     let request = Fields::of(message);
-    Ok((table_name(request, &[6])?, WRITE.decode(request)?))
+    Ok((table_name(request, Method::MutateRow)?, WRITE.decode(request)?))
 }
 
 /// Writes a request.

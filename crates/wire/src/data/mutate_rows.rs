@@ -7,6 +7,7 @@ use ebla_model::{Error, Result, RowMutation, TableName};
 use super::mutation::{WriteTags, least_bytes};
 use super::{MESSAGE_BYTES_MAX, table_name};
 use crate::proto::{Field, Fields, Put, malformed};
+use crate::transport::Method;
 use crate::transport::{frame, status};
 
 const ENTRY: WriteTags = WriteTags { key: 1, mutations: 2, idempotency: 3 };
@@ -24,7 +25,7 @@ pub fn decode_request(message: &Bytes) -> Result<(TableName, Vec<RowMutation>)> 
         }
         Ok(write)
     };
-    let table = table_name(request, &[5])?;
+    let table = table_name(request, Method::MutateRows)?;
     Ok((table, request.repeated(2, (MUTATIONS_MAX, "entries"), decode_entry)?))
 }
 

@@ -7,11 +7,12 @@ use smallvec::SmallVec;
 
 use super::table_name;
 use crate::proto::{Field, Fields, Put};
+use crate::transport::Method;
 
 /// Reads a request: the table, the row key and the rules.
 pub fn decode_request(message: &Bytes) -> Result<(TableName, Bytes, Vec<ModifyRule>)> {
     let request = Fields::of(message);
-    let table = table_name(request, &[6])?;
+    let table = table_name(request, Method::ReadModifyWriteRow)?;
     Ok((table, request.shared(2)?, request.repeated(3, (MUTATIONS_MAX, "rules"), decode_rule)?))
 }
 

@@ -9,6 +9,7 @@ use ebla_model::{ByteRange, Error, Filter, Query, Result, RowSet, TableName};
 use super::range::ROWS;
 use super::{filter, table_name};
 use crate::proto::{Field, Fields, Put};
+use crate::transport::Method;
 
 const REQUEST_STATS_FULL: i64 = 2;
 
@@ -24,7 +25,7 @@ pub struct Request {
 /// Reads a request.
 pub fn decode_request(message: &Bytes) -> Result<Request> {
     let mut fields = Fields::of(message);
-    let table = table_name(fields, &[9, 11])?;
+    let table = table_name(fields, Method::ReadRows)?;
     let (mut rows, mut filter, mut limit) = (None, None, 0);
     let (mut wants_stats, mut reversed) = (false, false);
     while let Some(field) = fields.next()? {

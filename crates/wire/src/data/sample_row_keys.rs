@@ -8,12 +8,12 @@ use ebla_model::{ByteRange, KeySample, Result, TableName};
 use super::range::ROWS;
 use super::table_name;
 use crate::proto::{Fields, Put};
-use crate::transport::frame;
+use crate::transport::{Method, frame};
 
 /// Reads a request: the table, and the rows to sample.
 pub fn decode_request(message: &Bytes) -> Result<(TableName, ByteRange)> {
     let request = Fields::of(message);
-    let table = table_name(request, &[4, 5])?;
+    let table = table_name(request, Method::SampleRowKeys)?;
     let range = ROWS.decode(request.message(6)?)?;
     range.rows()?;
     Ok((table, range))

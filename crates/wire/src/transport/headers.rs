@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE;
-use ebla_model::{Error, Result};
-use http::{HeaderName, HeaderValue};
+use ebla_model::{Context, Credentials, Error, Result, Token};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::proto::{Fields, Put};
 
@@ -19,7 +20,15 @@ pub const ACCEPT_ENCODING: HeaderName = HeaderName::from_static("grpc-accept-enc
 pub const FEATURES: HeaderName = HeaderName::from_static("bigtable-features");
 /// Marks a call whose `Context::is_direct`. Its value never varies, so HTTP/2 sends it as one byte.
 pub const DIRECT: HeaderName = HeaderName::from_static("ebla-direct");
+/// A token, as Ebla's own clients send it. HTTP/2 sends this as one byte too, where it would spell
+/// out the usual `authorization: Bearer` in every call.
+pub const TOKEN: HeaderName = HeaderName::from_static("ebla-token");
+/// For whom a node forwards a call.
+pub const PRINCIPAL: HeaderName = HeaderName::from_static("ebla-principal");
+/// The id of the authorized view through which a call reaches the table that it names.
+pub const VIEW: HeaderName = HeaderName::from_static("ebla-view");
 
+const BEARER: &[u8] = b"bearer ";
 const REVERSE_SCANS: u32 = 1;
 const LAST_SCANNED_ROW_RESPONSES: u32 = 4;
 /// A timeout is at most 8 digits and one of these.
@@ -32,6 +41,35 @@ const UNITS: [(u8, Duration); 6] = [
     (b'H', Duration::from_secs(3600)),
 ];
 const TIMEOUT_COUNT_MAX: u128 = 99_999_999;
+
+/// What a request's headers say of its context, and of its caller.
+#[inline]
+pub fn decode_caller(headers: &HeaderMap) -> (Context, Credentials) {
+    let (mut context, mut credentials) = <(Context, Credentials)>::default();
+    for (name, value) in headers {
+        // A name that is no text must not pass for none, since none may mean more rights.
+        let text = || String::from_utf8_lossy(value.as_bytes());
+        if name == TOKEN {
+            credentials.token = Token::parse(value.as_bytes());
+        } else if name == AUTHORIZATION {
+            let parts = value.as_bytes().split_at_checked(BEARER.len());
+            let parts = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(BEARER));
+            credentials.token = parts.and_then(|(_, token)| Token::parse(token.trim_ascii()));
+        } else if name == PRINCIPAL {
+            credentials.on_behalf_of = Some(text().into());
+        } else if name == VIEW {
+            context.view = Some(text().into());
+        } else if name == DIRECT {
+            context.is_direct = true;
+        }
+    }
+    (context, credentials)
+}
+
+/// Writes the value of [`TOKEN`].
+pub fn encode_token(token: &Token) -> HeaderValue {
+    visible(token.reveal())
+}
 
 /// Reads the value of [`TIMEOUT`].
 pub fn decode_timeout(value: &HeaderValue) -> Result<Duration> {

@@ -2,12 +2,22 @@
 
 use super::frame::MESSAGE_BYTES_MAX;
 
+/// A method's path. It is given its name on the wire only where two services share that.
+macro_rules! path {
+    ($service:literal $method:ident) => {
+        concat!("/", $service, "/", stringify!($method))
+    };
+    ($service:literal $method:ident $on_wire:ident) => {
+        path!($service $on_wire)
+    };
+}
+
 macro_rules! methods {
-    ($($service:literal { $($method:ident),+ $(,)? })+) => {
+    ($($service:literal { $($method:ident $(= $on_wire:ident)?),+ $(,)? })+) => {
         /// A call that Ebla serves.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Method {
-            $($(#[doc = concat!("`", $service, "/", stringify!($method), "`")] $method,)+)+
+            $($(#[doc = concat!("`", path!($service $method $($on_wire)?), "`")] $method,)+)+
         }
 
         impl Method {
@@ -17,14 +27,14 @@ macro_rules! methods {
             /// The path of the method's requests.
             pub fn path(self) -> &'static str {
                 match self {
-                    $($(Self::$method => concat!("/", $service, "/", stringify!($method)),)+)+
+                    $($(Self::$method => path!($service $method $($on_wire)?),)+)+
                 }
             }
 
             /// The method whose requests have this path.
             pub fn from_path(path: &str) -> Option<Self> {
                 match path {
-                    $($(concat!("/", $service, "/", stringify!($method)) => Some(Self::$method),)+)+
+                    $($(path!($service $method $($on_wire)?) => Some(Self::$method),)+)+
                     _ => None,
                 }
             }
@@ -40,11 +50,22 @@ methods! {
     "google.bigtable.admin.v2.BigtableTableAdmin" {
         CreateTable, GetTable, ListTables, UpdateTable, DeleteTable, ModifyColumnFamilies,
         DropRowRange, GenerateConsistencyToken, CheckConsistency,
+        CreateBackup, CopyBackup, GetBackup, ListBackups, UpdateBackup, DeleteBackup, RestoreTable,
+        UndeleteTable,
+        GetIamPolicy, TestIamPermissions,
+        CreateAuthorizedView, GetAuthorizedView, ListAuthorizedViews, UpdateAuthorizedView,
+        DeleteAuthorizedView,
+    }
+    "google.bigtable.admin.v2.BigtableInstanceAdmin" {
+        CreateInstance, GetInstance, ListInstances, UpdateInstance, PartialUpdateInstance,
+        DeleteInstance, GetCluster, ListClusters, CreateAppProfile, GetAppProfile, ListAppProfiles,
+        UpdateAppProfile, DeleteAppProfile, GetInstanceIamPolicy = GetIamPolicy,
+        TestInstanceIamPermissions = TestIamPermissions,
     }
     "google.longrunning.Operations" { GetOperation }
     "ebla.v1.Ebla" {
         Identify, CreateWithSchema, GetSchema, AlterSchema, Compact, GetStatus, ListTablets, Split,
-        Drain, ListMembers, Locate, PeerCall,
+        Drain, ListMembers, Locate, PeerCall, GetAccess, ChangeAccess, Backups, DeletedTables,
     }
 }
 
@@ -54,7 +75,31 @@ impl Method {
         use Method::*;
         let reads_rows = matches!(self, ReadRows | SampleRowKeys);
         let reads_tables = matches!(self, GetTable | ListTables | GetSchema | ListTablets | Locate);
-        !(reads_rows || reads_tables || matches!(self, Identify | GetStatus | ListMembers))
+        let reads_instances = matches!(
+            self,
+            GetInstance
+                | ListInstances
+                | GetCluster
+                | ListClusters
+                | GetAppProfile
+                | ListAppProfiles
+        );
+        let reads_rights = matches!(
+            self,
+            GetIamPolicy | TestIamPermissions | GetInstanceIamPolicy | TestInstanceIamPermissions
+        );
+        !(reads_rows
+            || reads_instances
+            || reads_rights
+            || matches!(self, GetOperation | GetAuthorizedView | ListAuthorizedViews | GetAccess)
+            || reads_tables
+            || matches!(self, GetBackup | ListBackups)
+            || matches!(self, Identify | GetStatus | ListMembers))
+    }
+
+    /// Whether the method is one of `BigtableInstanceAdmin`.
+    pub fn is_for_instances(self) -> bool {
+        self.path().starts_with("/google.bigtable.admin.v2.BigtableInstanceAdmin/")
     }
 
     /// The size of the largest request. Small where a request takes far more room once decoded.

@@ -1,0 +1,8 @@
+//! Access control as a caller meets it: through gRPC, on one node and in a cluster.
+#![cfg(test)]
+
+mod harness;
+mod leaks;
+mod tokens;
+mod views;
+mod walk;
