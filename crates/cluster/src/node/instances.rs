@@ -26,7 +26,8 @@ impl Node {
         let (records, tables) = (self.records().await?, self.server().catalog.current().await?);
         let recorded = records.values.keys().filter_map(|key| key.strip_prefix(KEY_PREFIX));
         let mut names = recorded.map(str::parse).collect::<Result<BTreeSet<InstanceName>>>()?;
-        names.extend(tables.ids().filter_map(|id| Some(tables.name(id)?.instance())));
+        let live = tables.ids().filter(|&id| tables.is_live(id));
+        names.extend(live.filter_map(|id| Some(tables.name(id)?.instance())));
         Ok(names.into_iter().filter(|name| name.project() == project).collect())
     }
 
