@@ -5,6 +5,7 @@
 //! fuzz` under libFuzzer. To add one, write its two functions and list them in [`TARGETS`].
 
 mod filter;
+mod sketch;
 mod stored;
 mod wire;
 
@@ -25,6 +26,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "shared_log", run: stored::shared_log, seeds: stored::shared_log_seeds },
     Target { name: "sstable", run: stored::sstable, seeds: stored::sstable_seeds },
     Target { name: "regex", run: filter::regex, seeds: filter::regex_seeds },
+    Target { name: "sketch", run: sketch::merge, seeds: sketch::seeds },
     Target { name: "request", run: wire::request, seeds: wire::request_seeds },
     Target { name: "reply", run: wire::reply, seeds: wire::reply_seeds },
 ];

@@ -177,6 +177,28 @@ fn alter_changes_what_is_given_and_nothing_else() {
 }
 
 #[test]
+fn a_sketch_prints_as_its_estimate() {
+    let (scratch, server) = server();
+    let script = "
+        $ alter t ids:aggregate=unique-int names:aggregate=unique
+        $ put t r names: ada --add
+        $ put t r names: 7 --add
+        $ put t r names: ada --add
+        $ put t r ids: 7 --add
+        $ put t s names: bob --add
+        $ compact t
+        $ get t r
+        r ids: 0 1
+        r names: 0 2";
+    session(&server, script);
+    let sketch = scratch.path().join("sketch");
+    std::fs::write(&sketch, server.ebla("get t r names: --raw").output().unwrap().stdout).unwrap();
+    server.ebla("put t s names: --merge --file").arg(&sketch).succeeds();
+    assert_eq!(server.ebla("get t s").succeeds(), "s\tnames:\t0\t3\n");
+    server.ebla("put t s ids: --merge --file").arg(&sketch).fails("not 64-bit numbers");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_failed_write_names_standard_output() {
     let (_scratch, server) = server();

@@ -1,10 +1,14 @@
 //! What is read from the disk, and what stays on it.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use ebla_cluster::Options;
 use ebla_model::limits::{QUALIFIER_BYTES_MAX, ROW_KEY_BYTES_MAX};
-use ebla_model::{Filter, GcRule, LocalityGroup, Query, RowMutation, SchemaChange, Service};
+use ebla_model::{
+    Aggregate, Family, Filter, GcRule, LocalityGroup, Query, RowMutation, Schema, SchemaChange,
+    Service, Sketch,
+};
 use ebla_store::{Access, Directory, Disk};
 
 use crate::harness::{Db, key, options, schema};
@@ -77,6 +81,29 @@ async fn a_busy_tablet_splits_where_its_load_is() {
     db.wait(22).await;
     let ends = db.tablets().await.0;
     assert!(matches!(&ends[..], [end] if *end > key(1_300) && *end < key(1_700)), "{ends:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sketch_is_logged_once_a_write_and_only_if_it_has_changed() {
+    let family = Family::aggregating(Aggregate::UniqueNumbers);
+    let mut db = Db::with(0, options(1 << 30), Schema::default().with_family("u", family)).await;
+    let add = |numbers: Range<i64>| {
+        numbers.fold(RowMutation::new("r"), |row, number| row.aggregate("u", "", 0, number))
+    };
+    db.apply(add(0..30_000)).await;
+    for number in 0..100 {
+        db.apply(add(number..number + 1)).await;
+    }
+    let batch = (30_000..30_200).map(|number| add(number..number + 1)).collect();
+    let outcomes = db.node.mutate_rows(&db.context, &db.table, batch).await.unwrap();
+    assert!(outcomes.iter().all(Result::is_ok));
+    db.crash().await;
+    let written = db.bytes_in(Directory::Log) + db.bytes_in(Directory::SsTables);
+    // The log grows by many sketches' worth at a time.
+    assert!(written < 32 * Sketch::CELL_BYTES as u64, "{written}");
+    let rows = db.read(Query::all()).await;
+    let estimate = Aggregate::UniqueNumbers.result(rows[0].cells().next().unwrap().value).unwrap();
+    assert!((29_700..30_700).contains(&estimate), "{estimate}");
 }
 
 async fn bytes_left_after(seconds: i64, db: &Db) -> u64 {

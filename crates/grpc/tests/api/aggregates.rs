@@ -6,6 +6,8 @@ use admin::r#type::aggregate::Aggregator;
 use admin::r#type::{Aggregate, Kind};
 use data::read_modify_write_rule::Rule as Modify;
 use data::value::Kind as Value;
+use ebla_model::limits::ROW_SKETCHES_MAX;
+use ebla_model::{Counted, Sketch};
 
 use crate::harness::*;
 use crate::messages::*;
@@ -27,6 +29,7 @@ async fn start() -> Server {
         ("min", of_int64(Aggregator::Min(default()))),
         ("plain", family(None)),
         ("sum", of_int64(Aggregator::Sum(default()))),
+        ("unique", of_int64(Aggregator::HllppUniqueCount(default()))),
     ]))
     .await
 }
@@ -79,6 +82,43 @@ async fn a_merge_takes_a_state_in_any_form_and_ignores_a_null() {
     assert_eq!(numbers(&server).await, [21]);
 }
 
+async fn estimates(server: &Server) -> Vec<i64> {
+    let cells = merge(server.replies(read_all()).await.unwrap());
+    let sketch = |value: &[u8]| Sketch::from_bytes(value, Counted::Numbers).unwrap();
+    cells.iter().map(|cell| sketch(&cell.value).estimate()).collect()
+}
+
+#[tokio::test]
+async fn a_sketch_counts_distinct_inputs_since_the_last_delete() {
+    let server = start().await;
+    let mut other = Sketch::new(Counted::Numbers);
+    (2..6).for_each(|number| _ = other.add_number(number));
+    server.write("r", [1, 2, 1].map(|number| add("unique", 0, number))).await.unwrap();
+    let state = Some(Value::RawValue(other.to_bytes().into()));
+    server.write("r", [merge_to("unique", state), add("unique", 1000, 1)]).await.unwrap();
+    assert_eq!(estimates(&server).await, [1, 5]);
+    server.write("r", [add("unique", 1000, 7), delete_row(), add("unique", 0, 1)]).await.unwrap();
+    assert_eq!(estimates(&server).await, [1]);
+}
+
+#[tokio::test]
+async fn a_write_that_no_sketch_can_take_changes_nothing() {
+    let server = start().await;
+    let malformed = merge_to("unique", Some(Value::RawValue(bytes([8, 112, 16]))));
+    let cells = (0..=ROW_SKETCHES_MAX as i64).map(|cell| add("unique", 1000 * cell, 1));
+    for (mutations, cause) in [
+        (vec![add("unique", 0, 1), malformed], "not a valid HLL++ sketch: it ends within a field"),
+        (cells.collect(), "past the limit of 256"),
+    ] {
+        let status = server.write("r", mutations).await.unwrap_err();
+        assert!(
+            status.code() == Code::InvalidArgument && status.message().contains(cause),
+            "{status}"
+        );
+    }
+    assert!(server.cells().await.is_empty());
+}
+
 #[tokio::test]
 async fn plain_and_aggregate_writes_do_not_mix() {
     let server = start().await;
@@ -111,7 +151,10 @@ async fn an_aggregate_type_is_echoed_with_its_state_and_cannot_change() {
     let status = refused.await.unwrap_err();
     assert!(status.message().contains("Immutable fields 'value_type.aggregate_type'"));
     for (family, expected) in [
-        (of_int64(Aggregator::HllppUniqueCount(default())), Code::Unimplemented),
+        (
+            aggregating(Aggregator::HllppUniqueCount(default()), Kind::BoolType(default())),
+            Code::InvalidArgument,
+        ),
         (
             aggregating(Aggregator::Sum(default()), Kind::BytesType(default())),
             Code::InvalidArgument,

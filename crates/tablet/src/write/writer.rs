@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ebla_model::filter::Want;
-use ebla_model::limits::LARGE_CELL_BYTES;
+use ebla_model::limits::{LARGE_CELL_BYTES, ROW_SKETCHES_MAX};
 use ebla_model::{
     Cell, ConditionalMutation, Context, Error, ErrorKind, KeyRange, ModifyRule, Mutation, Query,
     Result, Row, RowMutation, RowSink, Timestamp,
@@ -49,6 +49,26 @@ fn size_in_record(key: &[u8], mutations: &[Mutation]) -> usize {
     key.len() + ROW_OVERHEAD_BYTES + cells.sum::<usize>()
 }
 
+/// The first few entries as one, and how many they are, if they only add to cells of one row. Each
+/// cell is then read and written once for them all.
+#[inline]
+fn join_adds(entries: &[&RowMutation]) -> Option<(RowMutation, usize)> {
+    let (key, mut adds) = (&entries[0].key, 0);
+    let is_add = |mutation: &Mutation| matches!(mutation, Mutation::Aggregate { .. });
+    let joins = |entry: &&&RowMutation| {
+        adds += entry.mutations.len();
+        entry.mutations.iter().all(is_add)
+            && entry.idempotency.is_none()
+            && entry.key == *key
+            && adds <= ROW_SKETCHES_MAX
+    };
+    let count = entries.iter().take_while(joins).count();
+    (count > 1).then(|| {
+        let mutations = entries[..count].iter().flat_map(|entry| entry.mutations.clone()).collect();
+        (RowMutation { key: key.clone(), mutations, idempotency: None }, count)
+    })
+}
+
 impl Tablet {
     /// Waits until the tablet takes a write. `None` if it has been split, released or deleted.
     pub async fn writer<'a>(&'a self, context: &'a Context) -> Result<Option<Writer<'a>>> {
@@ -88,12 +108,14 @@ impl Writer<'_> {
     /// many that was. An error is the first entry's, and then none has been applied.
     pub async fn mutate(&mut self, entries: &[&RowMutation]) -> Result<usize> {
         let layout = self.layout().clone();
-        let first = entries[0];
+        let joined = join_adds(entries);
+        let (first, joined_count) = joined.as_ref().map_or((entries[0], 1), |it| (&it.0, it.1));
         let needs = Needs::of(&first.mutations, token_of(first), &layout)?;
         if !needs.is_empty() {
             let _hold = self.tablet.hold(&first.key).await;
             let stored = Box::pin(self.read_needs(&first.key, &needs)).await?;
-            return self.apply_held(&first.key, &first.mutations, Some(first), stored).map(|()| 1);
+            self.apply_held(&first.key, &first.mutations, Some(first), stored)?;
+            return Ok(joined_count);
         }
 
         let (mut count, mut bytes) = (1, size_in_record(&first.key, &first.mutations));
