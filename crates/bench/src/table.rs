@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::ValueEnum;
-use ebla::{Client, Family, Schema, Service, Table};
+use ebla::{Client, ErrorKind, Family, Schema, Service, Table, UndeleteRequest};
 
 use crate::dataset::{FAMILY, ROWS_MAX, key};
 use crate::{Dataset, Plan, Report, Shape, name_of, worker};
@@ -64,9 +64,18 @@ impl BenchTable {
         worker::execute(self.service.clone(), self.table.clone(), self.dataset, plan).await
     }
 
-    /// Deletes the table.
+    /// Deletes the table for good, so that it does not weigh on whatever runs next.
     pub async fn delete(self) -> Result<()> {
-        self.table.delete().await.with_context(|| format!("cannot delete the table {}", self.id()))
+        let failure = || format!("cannot delete the table {}", self.id());
+        self.table.delete().await.with_context(failure)?;
+        let purge = UndeleteRequest::Purge(self.table.name().clone());
+        match self.service.deleted_tables(&ebla::Context::default(), purge).await {
+            // This server keeps no deleted tables.
+            Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::Unimplemented) => {
+                Ok(())
+            }
+            outcome => outcome.map(drop).with_context(failure),
+        }
     }
 }
 

@@ -65,7 +65,9 @@ impl Repair {
     }
 }
 
-fn print_report(Report { damage, litter, tables, tablets, bytes }: &Report) -> io::Result<()> {
+fn print_report(
+    Report { damage, litter, tables, backups, tablets, bytes }: &Report,
+) -> io::Result<()> {
     let mut out = output::stdout();
     for (file, reason) in litter {
         writeln!(out, "litter {}: {reason}", Escaped::data(file))?;
@@ -73,8 +75,9 @@ fn print_report(Report { damage, litter, tables, tablets, bytes }: &Report) -> i
     damage.iter().try_for_each(|damage| print_damage(&mut out, "damaged", damage))?;
     writeln!(
         out,
-        "checked {}, {} and {bytes} bytes: {}",
+        "checked {}, {}{} and {bytes} bytes: {}",
         counted(*tables, "table"),
+        if *backups > 0 { counted(*backups, "backup") + ", " } else { String::new() },
         counted(*tablets, "tablet"),
         if damage.is_empty() { "no damage".into() } else { counted(damage.len(), "damaged file") },
     )?;

@@ -2,6 +2,7 @@
 //! unless the user asks for escapes.
 
 use std::ffi::OsStr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use ebla::Bytes;
@@ -60,6 +61,11 @@ fn unescape(mut text: &[u8]) -> Result<Bytes> {
 pub(crate) fn size(text: &str) -> Result<u64> {
     let bytes = parse_size::parse_size(text).ok().filter(|&bytes| bytes > 0);
     bytes.context("expected a size above zero, such as 64KiB, 200MB or 4GiB")
+}
+
+/// Parses a length of time, such as `12h` or `0`.
+pub(crate) fn duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text).ok().context("expected a duration, such as 90m, 12h or 30d")
 }
 
 #[cfg(test)]

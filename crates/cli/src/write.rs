@@ -113,7 +113,7 @@ pub(crate) struct Delete {
     /// Only this version of the column
     #[arg(long, requires = "column", value_parser = value_parser!(Timestamp).range(0..))]
     timestamp: Option<Timestamp>,
-    /// Delete the table itself, with all its rows
+    /// Delete the table itself; `ebla undelete` brings it back, for a while
     #[arg(long, conflicts_with_all = ["row", "timestamp"])]
     drop_table: bool,
     #[command(flatten)]

@@ -37,11 +37,7 @@ pub(crate) async fn check(world: &Arc<World>, workload: &Workload) {
     }
 
     // The store alone is the database, and its backups need no table.
-    let is_destroyed = world.chance(0.5);
-    if is_destroyed {
-        workload.destroy().await;
-        world.sleep(world.some_time(Duration::from_secs(8))).await;
-    }
+    let is_destroyed = workload.maybe_destroy().await;
     tracing::warn!("at {:?}: all nodes and etcd are lost", world.now());
     world.black_out();
     world.etcd.wipe();

@@ -31,7 +31,7 @@ number! {
     pub SchemaVersion(#[serde(deserialize_with = "counter")] u64);
     /// Names a family within its table. One that is dropped and created again gets a new id.
     pub(crate) FamilyId(u32);
-    /// Tells an SSTable from all others. It is random.
+    /// Tells an SSTable from all others but its copies. It is random.
     pub(crate) FileId(u64);
     /// Counts a tablet's memtables. Where two layers disagree, the later generation wins.
     pub(crate) Generation(#[serde(deserialize_with = "counter")] u64);

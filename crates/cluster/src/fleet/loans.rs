@@ -65,7 +65,9 @@ impl Loans {
             self.0.insert(borrower, loans);
         }
         let (loans, mut used, mut tablets) = (&self.0[&borrower], BTreeSet::new(), BTreeSet::new());
-        for &file in files {
+        // A table that was restored from outside has its own files, with the numbers of others.
+        let lenders: BTreeSet<_> = tables.lenders(borrower).collect();
+        for &file in files.iter().filter(|file| lenders.contains(&file.tablet.table)) {
             let from = &loans[loans.partition_point(|loan| loan.0 < file.number())..];
             for &(_, id) in from.iter().take_while(|loan| loan.0 == file.number()) {
                 if tables.is_backup(borrower) {

@@ -37,6 +37,10 @@ impl Workload {
 
     pub(super) async fn use_backups(&self, end: Duration) {
         let world = &self.world;
+        // Restored tables double the cost of a run.
+        if world.chance(0.5) {
+            return;
+        }
         // One whose calls have no deadline gets further, but may wait until the faults end.
         let mut client = match world.chance(0.5) {
             true => Client::new(world, Duration::from_secs(2)),
@@ -134,8 +138,11 @@ impl Workload {
         }
     }
 
-    /// Empties, compacts and deletes the table, so that only backups and restored tables need its files.
-    pub(crate) async fn destroy(&self) {
+    /// May empty, compact and delete the table, so that only backups need its files. Says whether.
+    pub(crate) async fn maybe_destroy(&self) -> bool {
+        if self.backups.lock().is_empty() || self.world.chance(0.25) {
+            return false;
+        }
         let (mut client, table) = (Client::patient(&self.world), &self.table);
         for step in 0..4 {
             loop {
@@ -153,6 +160,8 @@ impl Workload {
                 }
             }
         }
+        self.world.sleep(self.world.some_time(Duration::from_secs(8))).await;
+        true
     }
 
     /// Reads one of the backups and each table that was restored, trying again until `end`.

@@ -13,10 +13,10 @@ use futures_util::future::Shared;
 use parking_lot::Mutex;
 
 use super::codec::BlockHandle;
-use super::file::SsTable;
-use crate::ids::FileId;
+use super::file::{FileName, SsTable};
 
-type Key = (FileId, u64);
+/// By name, since a sound copy of a damaged file has the same id.
+type Key = (FileName, u64);
 
 #[derive(Default)]
 pub(crate) struct SharedReads(Mutex<HashMap<Key, Shared<Reply<'static, Bytes>>>>);
@@ -33,7 +33,7 @@ impl SharedReads {
         block: BlockHandle,
         access: Access,
     ) -> Result<Bytes> {
-        let (key, mut listing) = ((file.id(), block.offset), None);
+        let (key, mut listing) = ((file.file_name(), block.offset), None);
         let begin = || {
             listing = Some(Listing(self, key));
             let (objects, file) = (objects.clone(), file.clone());

@@ -1,0 +1,29 @@
+//! Where a server can copy backups to: folders, and with the feature `cluster`, buckets.
+
+use std::sync::Arc;
+
+use ebla_cluster::{Folders, Intent, Outside};
+use ebla_model::Reply;
+use ebla_runtime::Runtime;
+use ebla_store::Store;
+
+pub(crate) struct Anywhere;
+
+impl Outside for Anywhere {
+    fn open<'a>(
+        &'a self,
+        runtime: &'a Arc<dyn Runtime>,
+        location: &'a str,
+        intent: Intent,
+    ) -> Reply<'a, Arc<Store>> {
+        #[cfg(feature = "cluster")]
+        if ebla_bucket::is_url(location) {
+            // A cache would answer for the bucket when a copy is checked.
+            let (location, cache_bytes) = (location.into(), Some(0));
+            let objects =
+                ebla_bucket::open(ebla_bucket::Config { location, cache_dir: None, cache_bytes });
+            return Box::pin(async { Ok(Store::shared(runtime.clone(), objects.await?)) });
+        }
+        Folders.open(runtime, location, intent)
+    }
+}
