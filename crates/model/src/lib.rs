@@ -43,7 +43,7 @@ pub use key::{ByteRange, IntoBytes, KeyRange, RowSet, successor};
 pub use mutation::{
     ConditionalMutation, Idempotency, Modification, ModifyRule, Mutation, RowMutation,
 };
-pub use name::{FamilyName, InstanceName, TableName};
+pub use name::{FamilyName, InstanceName, TableName, check_id};
 pub use query::{KeySample, Query, ReadStats};
 pub use registry::{RecordChanges, Records, Registry};
 pub use row::{Cell, Cells, Row, RowCollector, RowSink};

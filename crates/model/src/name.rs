@@ -96,7 +96,8 @@ fn take_instance<'a>(parts: &mut impl Iterator<Item = &'a str>) -> bool {
         .all(|collection| parts.next() == Some(collection) && parts.next().is_some_and(is_id))
 }
 
-pub(crate) fn check_id(what: &str, id: &str) -> Result<()> {
+/// Checks the id of a table, or of anything else that Google's API names by the same rule.
+pub fn check_id(what: &str, id: &str) -> Result<()> {
     require!(
         (1..=TABLE_ID_BYTES_MAX).contains(&id.len())
             && !id.starts_with(['-', '.'])

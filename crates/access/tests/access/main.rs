@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod harness;
+mod instances;
 mod leaks;
 mod tokens;
 mod views;

@@ -4,7 +4,7 @@
 
 use std::time::SystemTime;
 
-use ebla_model::{Annotation, Error, ErrorKind, InstanceName, Result};
+use ebla_model::{Annotation, Error, ErrorKind, InstanceName, Result, check_id};
 use prost::Message;
 
 use super::messages::app_profile::{RoutingPolicy, SingleClusterRouting};
@@ -14,7 +14,6 @@ use crate::{decode, unsupported};
 /// The id of the cluster of an instance that nobody has created.
 pub(super) const DEFAULT_CLUSTER: &str = "ebla";
 const DEFAULT_PROFILE: &str = "default";
-const ID_BYTES_MAX: usize = 50;
 
 /// What is kept of an instance, as its settings. Names are only ids here.
 #[derive(Clone, PartialEq, Message)]
@@ -248,18 +247,4 @@ pub fn split_name<'a>(name: &'a str, collection: &str) -> Result<(InstanceName, 
 fn paths(mask: &[String]) -> Result<&[String]> {
     let paths = Some(mask).filter(|paths| !paths.is_empty());
     paths.ok_or_else(|| Error::invalid("update_mask must name at least one field"))
-}
-
-fn check_id(what: &str, id: &str) -> Result<()> {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    if (1..=ID_BYTES_MAX).contains(&id.len())
-        && !id.starts_with(['-', '.'])
-        && id.bytes().all(legal)
-    {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "{what} id {id:?} must be 1 to {ID_BYTES_MAX} letters, digits, '_', '-' or '.', and start \
-         with none of the last two"
-    )))
 }
