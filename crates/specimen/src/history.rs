@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use ebla_cluster::Node;
 use ebla_model::{
-    Aggregate, Codec, Context, DeleteEnd, DeleteSpan, Family, GcRule, LocalityGroup, Result,
-    RowMutation, Schema, SchemaChange, Service,
+    Aggregate, BackupRequest, Codec, Context, DeleteEnd, DeleteSpan, Family, GcRule, LocalityGroup,
+    Result, RowMutation, Schema, SchemaChange, Service,
 };
 
-use crate::{Kind, table};
+use crate::{Kind, backup, table};
 
 /// How much a specimen holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Size {
     /// A few kilobytes.
     Small,
-    /// Also what takes volume to come about: a zstd dictionary, and a bundle in a shared log.
+    /// Also what takes volume to come about: a zstd dictionary, and a bundle in a shared log. And a
+    /// backup, and a deleted table.
     Full,
 }
 
@@ -75,6 +76,16 @@ pub(crate) async fn first_life(node: &Node, size: Size) -> Result<()> {
             .await?;
     }
     node.compact(context, table).await?;
+    if size == Size::Full {
+        // A backup, and a table that has been restored from it and deleted. Both borrow those files.
+        let create =
+            BackupRequest::Create { name: backup(), table: table.clone(), expire_time: None };
+        node.backups(context, create).await?;
+        let deleted = backup().instance().table("deleted")?;
+        node.backups(context, BackupRequest::Restore { name: backup(), table: deleted.clone() })
+            .await?;
+        node.delete_table(context, &deleted).await?;
+    }
     node.close().await
 }
 

@@ -15,8 +15,8 @@ use bytes::Bytes;
 use ebla_cluster::check::{self, Report};
 use ebla_cluster::{ClusterSurroundings, Node, Options, Surroundings};
 use ebla_model::{
-    Address, Context, Error, ErrorKind, Progress, Query, Result, Row, RowCollector, Service,
-    TableName,
+    Address, BackupName, BackupRequest, Context, Error, ErrorKind, Progress, Query, Result, Row,
+    RowCollector, Service, TableName,
 };
 use ebla_routing::Network;
 use ebla_runtime::Runtime;
@@ -60,6 +60,12 @@ pub enum Medium {
 /// The one table of a specimen.
 pub fn table() -> TableName {
     "projects/local/instances/default/tables/specimen".parse().expect("the name is well formed")
+}
+
+/// The backup of it that a full specimen has.
+pub fn backup() -> BackupName {
+    let name = "projects/local/instances/default/clusters/ebla/backups/specimen";
+    name.parse().expect("the name is well formed")
 }
 
 impl Specimen {
@@ -139,6 +145,16 @@ impl Specimen {
     pub fn rows(&self) -> Result<Vec<Row>> {
         self.serve(async |node| read(node, Query::all()).await)
     }
+
+    /// All rows of the backup.
+    pub fn rows_of_backup(&self) -> Result<Vec<Row>> {
+        self.serve(async |node| {
+            let (context, table) = (&Context::default(), table());
+            node.delete_table(context, &table).await?;
+            node.backups(context, BackupRequest::Restore { name: backup(), table }).await?;
+            read(node, Query::all()).await
+        })
+    }
 }
 
 struct NoPeers;
@@ -157,15 +173,22 @@ impl Medium {
             tablet_bytes: 200_000_000,
             compaction_bytes_per_second: None,
             off_peak: None,
+            undelete_window: Duration::from_secs(3600),
         };
+        let outside = Arc::new(MemoryObjects::default());
         match self {
             Self::Disk(disk) => {
-                Node::open_in(Surroundings { runtime, disk: Arc::new(disk.clone()) }, options).await
+                Node::open_in(
+                    Surroundings { runtime, disk: Arc::new(disk.clone()), outside },
+                    options,
+                )
+                .await
             }
             Self::Objects(objects) => {
                 let surroundings = ClusterSurroundings {
                     runtime,
                     objects: Arc::new(objects.clone()),
+                    outside,
                     coordinator: None,
                     network: Arc::new(NoPeers),
                     address: "node:1".into(),

@@ -18,6 +18,8 @@ fn main() -> io::Result<()> {
             fs::write(path, bytes)?;
         }
         fs::write(root.with_extension("cells"), listing(&rows))?;
+        let backed_up = specimen.rows_of_backup().map_err(io::Error::other)?;
+        fs::write(root.with_extension("backup.cells"), listing(&backed_up))?;
     }
     Ok(())
 }
