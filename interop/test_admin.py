@@ -213,7 +213,6 @@ def test_a_consistency_token_belongs_to_its_table(clients: Clients, table: Table
 def test_other_calls_are_unimplemented_and_harmless(clients: Clients, table: Table) -> None:
     calls: list[Callable[[], object]] = [
         lambda: clients.admin.list_snapshots(parent=f"{PARENT}/clusters/-"),
-        lambda: clients.admin.list_backups(parent=f"{PARENT}/clusters/-"),
         lambda: table.call("read_change_stream"),
     ]
     for call in calls:

@@ -17,7 +17,10 @@ function connect(t, options = {}) {
 /** A table that is named after the test, with the families f and g. */
 async function newTable(t) {
   const instance = connect(t).instance("instance");
-  const [table] = await instance.createTable(t.name, { families: ["f", "g"], splits: [Buffer.from("b")] });
+  const [table] = await instance.createTable(t.name, {
+    families: ["f", "g"],
+    splits: [Buffer.from("b")],
+  });
   return table;
 }
 
