@@ -22,7 +22,12 @@ def examples(language: str) -> list[str]:
 
 
 def serve(folder: Path, key: str = "key.pem") -> list[str]:
-    files = {"data": "data", "tls-cert": "cert.pem", "tls-key": key, "admin-token-file": "admin.token"}
+    files = {
+        "data": "data",
+        "tls-cert": "cert.pem",
+        "tls-key": key,
+        "admin-token-file": "admin.token",
+    }
     options = [f"--{option}={folder / name}" for option, name in files.items()]
     return [program("ebla"), "serve", "--listen=127.0.0.1:0", *options]
 
@@ -40,7 +45,15 @@ class Site:
 
     def run(self, command: list[str], **variables: str) -> subprocess.CompletedProcess[str]:
         env = self.env | variables
-        return subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True, timeout=60, check=False)
+        return subprocess.run(
+            command,
+            cwd=self.folder,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
+        )
 
     def succeeds(self, command: list[str], **variables: str) -> str:
         outcome = self.run(command, **variables)
@@ -92,5 +105,5 @@ def test_a_bad_key_or_certificate_stops_the_start(site: Site, tmp_path: Path) ->
     other.fails("no unencrypted private key", serve(tmp_path, "cert.pem"))
     other.succeeds(shlex.split("openssl x509 -in cert.pem -key key.pem -days -1 -out old.pem"))
     (tmp_path / "old.pem").replace(tmp_path / "cert.pem")
-    other.fails("cannot use the certificate", serve(tmp_path))
+    other.fails("it has expired", serve(tmp_path))
     assert not (tmp_path / "data").exists()

@@ -54,7 +54,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     Create(admin::Create),
     Alter(admin::Alter),
     Tables(admin::Tables),

@@ -46,7 +46,7 @@ enum State {
 
 struct Reader {
     stream: Box<dyn RowStream>,
-    context: Context,
+    context: Box<Context>,
     rows: RowCollector,
     progress: Progress,
 }
@@ -62,7 +62,12 @@ impl Reader {
 impl Scan {
     pub(crate) fn new(stream: Box<dyn RowStream>, context: Context) -> Self {
         let rows = RowCollector::default();
-        Self(State::Draining(Reader { stream, context, rows, progress: Progress::More }))
+        Self(State::Draining(Reader {
+            stream,
+            context: context.into(),
+            rows,
+            progress: Progress::More,
+        }))
     }
 
     /// The next row, or `None` after the last.

@@ -4,12 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ebla_model::{Error, Result};
+use rustls::CertificateError::{Expired, ExpiredContext, NotValidYetContext};
+use rustls::Error::InvalidCertificate;
+use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
-use rustls::{CertificateError, RootCertStore};
 
 use crate::{RING, unusable};
 
@@ -48,12 +50,8 @@ fn check_valid(certificate: &CertificateDer<'_>) -> Result<(), String> {
     let (no_roots, algorithms) = (RootCertStore::empty(), RING.signature_verification_algorithms);
     let now = UnixTime::now();
     match verify_server_cert_signed_by_trust_anchor(&parsed, &no_roots, &[], now, algorithms.all) {
-        Err(rustls::Error::InvalidCertificate(CertificateError::ExpiredContext { .. })) => {
-            Err("it has expired".into())
-        }
-        Err(rustls::Error::InvalidCertificate(CertificateError::NotValidYetContext { .. })) => {
-            Err("it is not valid yet".into())
-        }
+        Err(InvalidCertificate(Expired | ExpiredContext { .. })) => Err("it has expired".into()),
+        Err(InvalidCertificate(NotValidYetContext { .. })) => Err("it is not valid yet".into()),
         _ => Ok(()),
     }
 }

@@ -75,3 +75,28 @@ impl ServerCertVerifier for NodeKey {
         vec![SignatureScheme::ED25519]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::*;
+    use crate::{Client, Identity, Server};
+
+    async fn is_trusted(server: NodeKey, client: NodeKey) -> bool {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let server = Server::new(Identity(NodeKey::new(&[0; _]).0), Some(server));
+        let (client, accepted) = (Client::of_nodes(client), listener.accept().await.unwrap().0);
+        tokio::join!(client.connect("127.0.0.1", stream), server.accept(accepted)).0.is_ok()
+    }
+
+    #[tokio::test]
+    async fn only_the_private_key_proves_a_node() {
+        let [ours, other] = [1, 2].map(|seed| NodeKey::new(&[seed; _]));
+        let copied = NodeKey(CertifiedKey::new(ours.0.cert.clone(), other.0.key.clone()).into());
+        assert!(is_trusted(ours.clone(), ours.clone()).await);
+        assert!(!is_trusted(other, ours.clone()).await);
+        assert!(!is_trusted(copied, ours).await);
+    }
+}

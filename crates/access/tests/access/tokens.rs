@@ -94,6 +94,7 @@ async fn an_admin_shares_and_sees_only_what_is_theirs() {
     );
     keeper.change(AccessChange::RevokeToken(digest(&token).id())).await.unwrap();
     assert_eq!(refusal(keeper.cells(Query::all()).await), Unauthenticated);
+    assert_eq!(refusal(keeper.change(AccessChange::TurnOff).await), Unauthenticated);
 }
 
 #[tokio::test(flavor = "multi_thread")]

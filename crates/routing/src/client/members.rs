@@ -94,8 +94,10 @@ impl Members {
             }
         };
         let found = self.runtime.within(SEARCH_MAX, race).await.flatten();
-        let (contact, members) = found
-            .ok_or_else(|| unavailable(format!("no node of the cluster is in reach: {cause}")))?;
+        let (contact, members) = found.ok_or_else(|| match cause.kind() {
+            ErrorKind::Unauthenticated => cause,
+            _ => unavailable(format!("no node of the cluster is in reach: {cause}")),
+        })?;
         *self.state.lock() = State { known: members.clone(), contact: Some(contact.clone()) };
         Ok((contact, members))
     }
