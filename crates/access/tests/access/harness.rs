@@ -199,7 +199,8 @@ impl Database {
         let (response, mut body) = sender.send_request(head.body(()).unwrap(), false).unwrap();
         let mut framed = Vec::new();
         frame::write(&mut framed, |out| out.extend(message));
-        body.send_data(framed.into(), true).unwrap();
+        // A stranger may have been refused already.
+        _ = body.send_data(framed.into(), true);
         let (head, mut body) = response.await.unwrap().into_parts();
         let mut reply = Vec::new();
         if let Some(outcome) = status::read(&head.headers) {
