@@ -3,8 +3,11 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of a test fail by panicking too")]
 
 mod aggregates;
+mod backups;
 mod between_nodes;
+mod compatibility;
 mod harness;
+mod instances;
 mod limits;
 mod long_rows;
 mod memory;

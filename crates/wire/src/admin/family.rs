@@ -133,7 +133,9 @@ fn decode_aggregate(declared: &mut r#type::Aggregate) -> Result<Aggregate> {
         (Some(Aggregator::Min(_)), Some(Kind::Int64Type(_))) => Aggregate::Min,
         (Some(Aggregator::Max(_)), Some(Kind::Int64Type(_))) => Aggregate::Max,
         _ => {
-            return Err(Error::invalid("the input type of a sum, minimum or maximum must be Int64"));
+            return Err(Error::invalid(
+                "the input type of a sum, minimum or maximum must be Int64",
+            ));
         }
     };
     declared.state_type = Some(state_type(aggregate));

@@ -5,6 +5,7 @@ use ebla_model::{Annotation, Error, Granularity, InstanceName, Result, Schema, T
 use prost::Message;
 
 use super::family::{decode_family, describe_family, encode_family, new_family_name};
+use super::instance::DEFAULT_CLUSTER;
 use super::messages::create_table_request::Split;
 use super::messages::encryption_info::EncryptionType;
 use super::messages::table::cluster_state::ReplicationState;
@@ -15,8 +16,6 @@ use super::{SPLITS, needs_ebla, schema_field};
 use crate::proto::{Field, Fields};
 use crate::{decode, unsupported};
 
-/// The id of the one cluster that every instance has.
-const CLUSTER: &str = "ebla";
 // The generated enum predates `MICROS`.
 const MILLIS: i32 = 1;
 const MICROS: i32 = 2;
@@ -127,6 +126,9 @@ pub fn describe(name: &TableName, schema: &Schema, view: View) -> Table {
     let shows = |part| view == part || view == View::Full;
     let mut table = if shows(View::SchemaView) { encode_schema(schema) } else { Table::default() };
     table.name = name.to_string();
+    if view != View::NameOnly {
+        table.restore_info = schema.restored_from.as_deref().map(super::backup::restore_info);
+    }
     if shows(View::ReplicationView) || shows(View::EncryptionView) {
         let mut state = ClusterState::default();
         if shows(View::ReplicationView) {
@@ -137,7 +139,7 @@ pub fn describe(name: &TableName, schema: &Schema, view: View) -> Table {
             let encryption_type = EncryptionType::Unspecified.into();
             state.encryption_info.push(EncryptionInfo { encryption_type, ..Default::default() });
         }
-        table.cluster_states.insert(CLUSTER.into(), state);
+        table.cluster_states.insert(DEFAULT_CLUSTER.into(), state);
     }
     table
 }
