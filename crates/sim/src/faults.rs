@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_runtime::Runtime;
-use ebla_store::SimulatedDisk;
+use ebla_store::{Directory, SimulatedDisk};
 
 use crate::world::{Deployment, Host, Party, Weather, World, folder_of};
 
@@ -56,8 +56,16 @@ pub(crate) async fn inject(world: &Arc<World>, end: Duration) {
     let odds =
         |most: f64| if world.chance(0.5) { 0.0 } else { most * world.random(fastrand::Rng::f64) };
     let (bucket_errors, bucket_delays, broken_calls) = (odds(0.08), odds(0.05), odds(0.02));
-    *world.weather.lock() =
-        Weather { bucket_errors, bucket_delays, broken_calls, ..Weather::default() };
+    let directories =
+        [Directory::Manifests, Directory::Manifests, Directory::Commits, Directory::Servers];
+    let slow_directory = world.random(|random| directories.get(random.usize(..10)).copied());
+    *world.weather.lock() = Weather {
+        bucket_errors,
+        bucket_delays,
+        slow_directory,
+        broken_calls,
+        ..Weather::default()
+    };
     let (favoured, interval) =
         world.random(|random| (random.u32(..), Duration::from_secs(1 << random.u32(1..5))));
     loop {
@@ -187,6 +195,7 @@ fn reboot(world: &Arc<World>, index: usize) {
 pub(crate) fn heal(world: &World) {
     let weather = &mut *world.weather.lock();
     (weather.bucket_errors, weather.bucket_delays, weather.broken_calls) = (0.0, 0.0, 0.0);
+    weather.slow_directory = None;
 }
 
 /// Waits until every fault has ended.

@@ -17,12 +17,12 @@ use crate::compare::{print_heading, print_row, verdict};
 const DATASET: Dataset = Dataset { shape: Shape::Narrow, rows: 100_000 };
 const CLIENTS: [u64; 4] = [1, 10, 100, 1000];
 const PUTS_PER_WRITE_MAX: f64 = 1.5;
-/// The log's limit for a node.
-const PUTS_PER_SECOND_MAX: f64 = 250.0;
+/// The log's limit for a node, in the time that one takes.
+const PUTS_AT_A_TIME_MAX: f64 = 2.0;
 
 pub(super) fn run(args: &Args, runtime: &Runtime) -> Result<()> {
     let latency = format!("At most {PUTS_PER_WRITE_MAX}x");
-    let rate = format!("At most {}", PUTS_PER_SECOND_MAX * NODES as f64);
+    let rate = format!("At most {PUTS_AT_A_TIME_MAX} a node in a PUT's time");
     print_heading(&[
         "Store",
         "Clients",
@@ -68,7 +68,7 @@ fn measure(args: &Args, runtime: &Runtime, name: &str, delay: Option<Duration>) 
         ];
         let rate = before.zip(after).map(|(before, after)| {
             let rate = (after - before) as f64 / report.elapsed.as_secs_f64();
-            [format!("{rate:.0}"), verdict(rate <= PUTS_PER_SECOND_MAX * NODES as f64)]
+            [format!("{rate:.0}"), verdict(rate * put.as_secs_f64() <= PUTS_AT_A_TIME_MAX * NODES as f64)]
         });
         print_row(&[&latency[..], &rate.unwrap_or_default()].concat());
     }

@@ -11,6 +11,7 @@ use ebla_model::{
     Context, ErrorKind, Family, GcRule, Query, Result, RowMutation, Schema, SchemaChange, Service,
     TableName, UndeleteRequest,
 };
+use ebla_runtime::Runtime;
 
 use super::client::{self, Client, Fate};
 use super::table_name;
@@ -141,8 +142,13 @@ pub(super) async fn change_schemas(world: &Arc<World>, end: Duration) {
     let mut client = Client::new(world, Duration::from_millis(400));
     let (mut number, mut table, mut deleted) = (0, None, Vec::new());
     while world.now() < end {
-        let (service, context) = client.next_call().await;
+        let (service, mut context) = client.next_call().await;
         let (name, step) = (table_name(&format!("t{number}")), draw(world, table.is_some()));
+        // Changes to the schema go on while tablets are between servers, and are seen to their end.
+        let is_for_master =
+            matches!(step, Step::ToggleTable | Step::ToggleFamily(_) | Step::Limit(..));
+        context.deadline =
+            (!is_for_master).then(|| world.outside.now() + Duration::from_millis(300));
         tracing::debug!("at {:?}: {step:?} on {}", world.now(), name.id());
         match (
             perform(&*service, &context, &name, &table, step).await,

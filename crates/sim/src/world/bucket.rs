@@ -123,11 +123,19 @@ impl Objects for Bucket {
 
     fn create<'a>(&'a self, name: &'a str, body: Bytes) -> Reply<'a, ()> {
         let (name, party) = (name.to_owned(), self.party);
-        Box::pin(self.change(ErrorKind::Unknown, move |objects| {
+        let is_slow =
+            self.world.weather.lock().slow_directory.is_some_and(|it| name.starts_with(it.name()));
+        let stall =
+            (is_slow && self.world.chance(0.15)).then(|| self.world.some_time(2 * DELAY_MAX));
+        let create = self.change(ErrorKind::Unknown, move |objects| {
             let outcome = at_once(objects.create(&name, body.clone()));
             tracing::trace!("{party:?} creates {name}: {}", outcome.is_ok());
             outcome
-        }))
+        });
+        Box::pin(async move {
+            self.world.sleep(stall.unwrap_or_default()).await;
+            create.await
+        })
     }
 
     fn upload<'a>(&'a self, name: &'a str, _: usize) -> Reply<'a, Box<dyn Upload>> {

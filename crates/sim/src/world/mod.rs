@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use ebla_cluster::Options;
 use ebla_model::Address;
-use ebla_store::{Access, Disk, MemoryObjects, SimulatedDisk};
+use ebla_store::{Access, Directory, Disk, MemoryObjects, SimulatedDisk};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
@@ -53,6 +53,8 @@ pub(crate) struct Weather {
     /// The chance that a request to the bucket goes wrong, or is very slow.
     pub(crate) bucket_errors: f64,
     pub(crate) bucket_delays: f64,
+    /// A directory in which many changes are very slow, which widens the races round them.
+    pub(crate) slow_directory: Option<Directory>,
     /// The chance that a connection breaks during a call.
     pub(crate) broken_calls: f64,
     /// When the last fault that has begun will have ended.
