@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use ebla_coordinator::InProcess;
 use ebla_model::{
     Context, ErrorKind, Family, Placement, Query, Result, RowMutation, Schema, Service, TableName,
 };
@@ -196,7 +197,10 @@ fn reads_and_writes_need_no_master() {
         other.drain(&context, master.address.clone()).await.unwrap();
         let tablets = other.tablets(&context, &stage.table).await.unwrap();
         assert!(tablets.iter().all(|it| it.placement != Placement::Node(master.address.clone())));
-        world.sleep(Duration::from_secs(1)).await;
+        // A new node has nothing cached, so all three levels are needed.
+        world.hosts[3].boot(world);
+        world.sleep(Duration::from_secs(5)).await;
+        let other = stage.node(3);
 
         // With etcd stopped too, no other node can become master.
         world.etcd.stop_until(Duration::from_secs(600));
@@ -238,4 +242,55 @@ fn every_tablet_takes_writes_within_two_seconds_of_the_lease() {
             assert!(took < LEASE + Duration::from_secs(2), "seed {seed}: {took:?}");
         });
     }
+}
+
+/// A key for each of 600 tablets.
+fn many() -> Vec<Bytes> {
+    (0..600).map(|number| format!("{number:03}").into()).collect()
+}
+
+#[test]
+fn hundreds_of_tablets_neither_stall_a_load_nor_slow_a_failover() {
+    // This seed's bucket takes up to 64 ms over a request.
+    let is_slow = |&seed: &u64| World::new(&Scheduler::new(seed)).bucket_latency.as_millis() == 32;
+    play_seed((0..).find(is_slow).unwrap(), &[], async |stage| {
+        let (world, node, context) = (&stage.world, stage.node(0), Context::default());
+        let (table, schema) =
+            (table_name("many"), Schema::default().with_family("f", Family::default()));
+        node.create_table(&context, &table, schema, many()).await.unwrap();
+        let write_all = async |bytes| {
+            let began = world.now();
+            let batch = many()
+                .into_iter()
+                .map(|key| RowMutation::new(key).set_at("f", "", 0, vec![0; bytes]));
+            let outcomes = node.mutate_rows(&context, &table, batch.collect()).await.unwrap();
+            outcomes.into_iter().for_each(Result::unwrap);
+            world.now() - began
+        };
+        // Enough to pass each node's budget for memtables.
+        for _ in 0..4 {
+            let took = write_all(20_000).await;
+            assert!(took < Duration::from_secs(2), "a write waited {took:?}");
+        }
+        world.hosts[1].kill(world);
+        let took = write_all(1).await;
+        assert!(took < LEASE + Duration::from_secs(2), "the failover took {took:?}");
+    });
+}
+
+#[test]
+fn a_node_with_another_etcd_is_refused_and_disturbs_nobody() {
+    play(&letters(), async |stage| {
+        let world = &stage.world;
+        let before = stage.holding(Directory::Servers, "ebla").len();
+        let other_etcd = Some(Arc::new(InProcess::default()) as _);
+        let refusal = world.hosts[3]
+            .join(world, &world.outside, &stage.objects, other_etcd)
+            .await
+            .err()
+            .unwrap();
+        assert!(refusal.message().contains("is not in this etcd"), "{refusal}");
+        world.sleep(Duration::from_secs(5)).await;
+        assert_eq!(stage.holding(Directory::Servers, "ebla").len(), before);
+    });
 }

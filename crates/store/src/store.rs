@@ -17,7 +17,7 @@ use ebla_runtime::Runtime;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Directory, Folder, Objects, document};
+use crate::{Directory, Folder, Objects, damaged, document};
 
 const RETRY_PAUSE_MIN: Duration = Duration::from_millis(10);
 const RETRY_PAUSE_MAX: Duration = Duration::from_millis(500);
@@ -168,18 +168,28 @@ impl Store {
         }
         if number > 1 {
             // One that stays behind is outnumbered, and a sweep removes it.
-            _ = self.objects.delete(vec![series.name(number - 1)]).await;
+            let (objects, before) = (self.objects.clone(), series.name(number - 1));
+            let delete = async move { _ = objects.delete(vec![before]).await };
+            if self.is_shared && !self.is_stopping.load(Ordering::Relaxed) {
+                self.runtime.spawn(Box::pin(delete));
+            } else {
+                delete.await;
+            }
         }
         Ok(Commit::Won)
     }
 
-    /// A listing can miss a series that moves on while it runs, so the number before must be there
-    /// too: had this one been used already, that one would be gone.
+    /// A listing can miss a series that moves on while it runs. Had this number been used already,
+    /// the one before would be gone; so if it is, a second listing must agree.
     async fn is_newest(&self, series: Series<'_>, number: u64) -> Result<bool> {
+        let mut is_second = number == 1;
         loop {
             match self.versions(series).await {
-                Ok(found) if number == 1 => return Ok(found == [1]),
-                Ok(found) => return Ok(found.ends_with(&[number - 1, number])),
+                Ok(found) if found.last() != Some(&number) => return Ok(false),
+                Ok(found) if is_second || found.ends_with(&[number - 1, number]) => {
+                    return Ok(true);
+                }
+                Ok(_) => is_second = true,
                 Err(cause) if self.is_stopping.load(Ordering::Relaxed) => {
                     let doubt = Error::new(ErrorKind::Unknown, cause.message());
                     self.note_doubt(&doubt);
@@ -206,14 +216,14 @@ impl Store {
         series: Series<'_>,
         known: u64,
     ) -> Result<Option<(u64, T)>> {
-        let mut read = None;
+        let (mut read, mut is_gone) = (None, true);
         for _ in 0..READ_ATTEMPTS_MAX {
             let highest = self.versions(series).await?.pop().unwrap_or(0);
             match read.take() {
                 Some((number, value)) if number == highest => return Ok(Some((number, value))),
                 None if highest == known => return Ok(None),
                 _ if highest <= known => continue,
-                _ => {}
+                _ => is_gone = false,
             }
             let value = document::load(&*self.objects, &series.name(highest)).await?;
             read = value.map(|value| (highest, value));
@@ -222,6 +232,9 @@ impl Store {
             }
         }
         let prefix = series.directory.prefix(series.key);
-        Err(Error::new(ErrorKind::Unavailable, format!("{prefix}* is gone, or keeps changing")))
+        if is_gone {
+            return Err(damaged(&format!("{prefix}*"), "its newest version is missing"));
+        }
+        Err(Error::new(ErrorKind::Unavailable, format!("{prefix}* keeps changing")))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
-use ebla_model::{Error, Result};
+use ebla_model::{Address, Error, Result};
 use ebla_runtime::Runtime;
 use ebla_store::{Folder, Objects, Store};
 use parking_lot::Mutex;
@@ -124,10 +124,10 @@ impl Engine {
     }
 
     /// Makes the server known in a shared store, where it can then be condemned and sealed.
-    pub async fn enlist(&self) -> Result<()> {
+    pub async fn enlist(&self, address: Address) -> Result<()> {
         match &self.log.medium {
             Medium::Folder(_) => Ok(()),
-            Medium::Shared(log) => log.open().await,
+            Medium::Shared(log) => log.open(address).await,
         }
     }
 

@@ -22,17 +22,17 @@ use crate::sweep;
 
 const ROUND_PAUSE: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60 * 60);
-/// A sweep waits this long after its cause, and a document goes only if two sweeps find it stale:
-/// a commit that is under way must still find the version before it.
+/// A sweep waits this long after its cause, for requests that are still on their way.
 const SWEEP_DELAY: Duration = Duration::from_secs(3);
+const RETIREMENT_PAUSE: Duration = Duration::from_secs(10);
 const BATCH_FILES_MAX: usize = 2000;
 const TABLETS_AT_ONCE: usize = 8;
 const ANSWER_PATIENCE: Duration = Duration::from_secs(2);
 
 struct Schedule {
     next_sweep: Instant,
-    /// What the last sweep found.
-    stale_documents: BTreeSet<String>,
+    /// A log that was still needed is not read again before this.
+    next_retirement: Instant,
 }
 
 impl Fleet {
@@ -53,8 +53,8 @@ impl Fleet {
     }
 
     pub(super) async fn collect(&self) {
-        let next_sweep = self.engine.runtime.now() + SWEEP_DELAY;
-        let mut schedule = Schedule { next_sweep, stale_documents: BTreeSet::new() };
+        let now = self.engine.runtime.now();
+        let mut schedule = Schedule { next_sweep: now + SWEEP_DELAY, next_retirement: now };
         self.chores.lock().dead_servers.insert(ServerId::FOLDER);
         let loans = &mut Loans::default();
         loop {
@@ -105,13 +105,15 @@ impl Fleet {
     }
 
     async fn retire_logs(&self, schedule: &mut Schedule) -> Result<()> {
+        if self.engine.runtime.now() < schedule.next_retirement {
+            return Ok(());
+        }
         let dead_servers = self.chores.lock().dead_servers.clone();
         let mut outcome = Ok(());
         for server in dead_servers {
             let (tables, is_recovered) = {
                 let state = &mut *self.state.lock();
-                let is_whole = state.map.incomplete_tables().is_empty();
-                (state.tables.clone(), is_whole && state.map.waiting().len() == 0)
+                (state.tables.clone(), state.is_recovered())
             };
             // Finding out reads the whole log, which a recovery must not have to compete with.
             if !is_recovered {
@@ -123,7 +125,11 @@ impl Fleet {
                 };
                 log.retire(|table| tables.is_gone(table)).await
             };
-            match retire.await {
+            let retired = retire.await;
+            if retired != Ok(true) {
+                schedule.next_retirement = self.engine.runtime.now() + RETIREMENT_PAUSE;
+            }
+            match retired {
                 Ok(false) => {}
                 Ok(true) => {
                     self.chores.lock().dead_servers.remove(&server);
@@ -142,11 +148,7 @@ impl Fleet {
             return Ok(());
         }
         let (store, tables) = (&self.engine.store, self.server.catalog.current().await?);
-        let found = sweep::find(store, &tables).await?.into_iter();
-        let (twice, once): (Vec<_>, _) =
-            found.partition(|name| schedule.stale_documents.contains(name));
-        store.objects.delete(twice).await?;
-        schedule.stale_documents = once.into_iter().collect();
+        store.objects.delete(sweep::find(store, &tables).await?).await?;
         sweep_retired_logs(&self.engine).await?;
 
         let prefix = Directory::SsTables.prefix(&[]);
@@ -157,8 +159,7 @@ impl Fleet {
                     .await;
             }
         }
-        let pause = if schedule.stale_documents.is_empty() { SWEEP_INTERVAL } else { SWEEP_DELAY };
-        schedule.next_sweep = self.engine.runtime.now() + pause;
+        schedule.next_sweep = self.engine.runtime.now() + SWEEP_INTERVAL;
         Ok(())
     }
 

@@ -163,6 +163,15 @@ impl State {
         }
     }
 
+    /// Whether all rows are served that can be.
+    pub(super) fn is_recovered(&mut self) -> bool {
+        let tables = self.map.incomplete_tables().into_iter();
+        let gaps = tables
+            .flat_map(|table| self.map.gaps(table).into_iter().map(move |gap| (table, gap.start)));
+        gaps.chain(self.map.waiting().map(Entry::place))
+            .all(|place| self.damaged.contains_key(&place))
+    }
+
     fn for_policy(&self) -> Vec<policy::Server<'_>> {
         let heard = self.servers.iter().filter(|(_, it)| it.reported.is_some() && !it.is_lost);
         heard
@@ -188,7 +197,12 @@ impl State {
             }
         }
         let loads: Vec<_> = free.iter().map(|entry| entry.load).collect();
-        let chosen = policy::assign(&self.for_policy(), &loads).unwrap_or_default();
+        let mut servers = self.for_policy();
+        if servers.iter().all(|server| server.is_draining) {
+            // Better there than nowhere.
+            servers.iter_mut().for_each(|server| server.is_draining = false);
+        }
+        let chosen = policy::assign(&servers, &loads).unwrap_or_default();
         for (entry, server) in free.into_iter().zip(chosen) {
             orders.entry(server).or_default().push(entry.clone());
         }

@@ -34,7 +34,9 @@ impl Fleet {
 
     pub(crate) async fn status(&self) -> Status {
         self.hear_all().await;
-        let (roster, state) = (self.membership.roster().borrow().clone(), &mut *self.state.lock());
+        // The roster is borrowed under the state elsewhere, so it must be let go first.
+        let roster = self.membership.roster().borrow().clone();
+        let state = &mut *self.state.lock();
         let unknown_tablets = state.map.incomplete_tables().len();
         let root = state.tables.id(&ROOT).ok().and_then(|root| state.map.of_table(root).next());
         let root = root.and_then(|entry| state.address_of(entry));

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_coordinator::{Coordinator, InProcess, Member, Membership, Roster};
-use ebla_model::{Error, ErrorKind, KeyRange, Result};
+use ebla_model::{Address, Context, Error, ErrorKind, KeyRange, Result};
 use ebla_routing::Router;
-use ebla_tablet::{Engine, ServerId, servers};
+use ebla_tablet::servers::{self, Standing};
+use ebla_tablet::{Engine, ServerId};
 use futures_util::FutureExt;
 use futures_util::future::{self, Either};
 use parking_lot::Mutex;
@@ -16,11 +17,13 @@ use tokio::sync::watch;
 use super::ClusterSurroundings;
 use crate::fleet::Fleet;
 use crate::master::Master;
+use crate::peer::{self, Order, Request};
 use crate::server::{Server, maintenance};
 use crate::{Options, location};
 
 /// How long the store has to take a new server's first documents.
 const START_PATIENCE: Duration = Duration::from_secs(10);
+const PROBE_PATIENCE: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(200);
 const TABLES_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A node that the store has failed for this many leases makes way for those that it may not.
@@ -61,18 +64,67 @@ impl Life {
             master: Mutex::default(),
         });
         let enlist = async {
-            engine.enlist().await?;
+            engine.enlist(address.clone()).await?;
             // Any later change is announced to this server.
+            life.server.catalog.current().await?;
             life.server.catalog.current_records().await?;
             life.check_same_store().await
         };
-        if let Err(error) = in_time(runtime.within(START_PATIENCE, enlist).await) {
+        let start = async {
+            if surroundings.coordinator.is_some() {
+                life.check_no_rival_cluster(surroundings).await?;
+            }
+            in_time(runtime.within(START_PATIENCE, enlist).await)
+        };
+        if let Err(error) = start.await {
             life.end("it could not start").await;
             return Err(error);
         }
         runtime.spawn_background(Box::pin(maintenance::run(life.server.clone())));
         tracing::info!("joined as server {} at {address}", engine.server);
         Ok(life)
+    }
+
+    /// With two coordinators, two masters would condemn each other's servers without end. So one
+    /// that is about to be master first makes sure that nobody is serving outside its roster.
+    async fn check_no_rival_cluster(&self, surroundings: &ClusterSurroundings) -> Result<()> {
+        let (engine, me) = (&self.server.engine, self.server.engine.server.0);
+        // After a wipe, the others need a moment to come back.
+        let patience = engine.runtime.now() + 2 * surroundings.lease;
+        while self.roster.borrow().master().is_some_and(|master| master.id == me) {
+            let mut strays = servers::list(&engine.store).await?;
+            let members = self.roster.borrow().members.clone();
+            strays.retain(|stray, standing| {
+                *standing == Standing::Trusted && members.iter().all(|member| member.id != stray.0)
+            });
+            let probes =
+                strays.into_keys().map(|stray| self.address_if_running(stray, surroundings));
+            let Some(rival) = future::join_all(probes).await.into_iter().flatten().next() else {
+                break;
+            };
+            if engine.runtime.now() >= patience {
+                let message = format!(
+                    "the node at {rival} is serving {}, but is not in this etcd; check --etcd, or stop every node before you change it",
+                    engine.store.objects.describe()
+                );
+                return Err(Error::new(ErrorKind::FailedPrecondition, message));
+            }
+            engine.runtime.sleep(PAUSE).await;
+        }
+        Ok(())
+    }
+
+    async fn address_if_running(
+        &self,
+        server: ServerId,
+        surroundings: &ClusterSurroundings,
+    ) -> Option<Address> {
+        let address = servers::address(&self.server.engine.store, server).await.ok().flatten();
+        let address = address.filter(|address| *address != surroundings.address)?;
+        let (node, context) = (surroundings.network.peer(&address).ok()?, Context::default());
+        let question = node
+            .peer_call(&context, peer::encode(&Request::Order(server, Order::Holds(Vec::new()))));
+        surroundings.runtime.within(PROBE_PATIENCE, question).await?.ok().map(|_| address)
     }
 
     /// A copy of a database has its id, but not the servers that have started on it since.

@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ebla_model::{Result, TableName};
+use ebla_model::{ErrorKind, Result, TableName};
 use ebla_tablet::{
-    DeadLog, Layout, ServerId, Stored, TableId, Tablet, TabletKey, Unserved, resolve, take_over,
+    DeadLog, Layout, ServerId, Stored, TableId, Tablet, TabletKey, Unserved, glimpse, take_over,
 };
 use futures_util::future::{OptionFuture, join_all};
 use futures_util::{StreamExt, stream};
@@ -18,7 +18,7 @@ use super::{OpenTables, Server, all_at_once};
 use crate::catalog::Tables;
 
 /// For work that mostly waits for the store.
-const REQUESTS_AT_ONCE: usize = 32;
+const REQUESTS_AT_ONCE: usize = 128;
 const RELEASES_AT_ONCE: usize = 8;
 
 /// Keeps a tablet from being opened or released twice at once.
@@ -39,7 +39,7 @@ impl Server {
     /// Takes those of `tablets`, or of what they have split into, that no trusted server owns.
     /// Returns the rows that it has tried to take, and could not.
     pub(crate) async fn open(&self, tablets: Vec<TabletKey>) -> Result<Vec<Unserved>> {
-        let found = stream::iter(tablets).map(|tablet| resolve(&self.engine.store, tablet));
+        let found = stream::iter(tablets).map(|tablet| glimpse(&self.engine.store, tablet));
         let found: Vec<_> = found.buffered(REQUESTS_AT_ONCE).collect().await;
 
         let (mut by_owner, mut transits) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
@@ -145,8 +145,13 @@ impl Server {
         tables.retain(|open| table.is_none_or(|table| open.id == table));
         let layouts = self.layouts(tables.iter().map(|table| table.id).collect()).await;
         for table in tables {
-            if let Some(layout) = layouts.get(&table.id).cloned() {
-                table.install(&layout?, Vec::new()).await?;
+            match layouts.get(&table.id).cloned() {
+                // Nobody can change a schema that cannot be read, and other tables must not wait for it.
+                Some(Err(error)) if error.kind() == ErrorKind::DataLoss => {
+                    tracing::error!("{error}")
+                }
+                Some(layout) => table.install(&layout?, Vec::new()).await?,
+                None => {}
             }
         }
         Ok(())

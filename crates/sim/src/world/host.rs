@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebla_cluster::{ClusterSurroundings, Node, Surroundings};
+use ebla_coordinator::Coordinator;
 use ebla_model::{Address, ErrorKind, Result};
 use ebla_runtime::Runtime;
+use ebla_store::MemoryObjects;
 use parking_lot::Mutex;
 
 use super::bucket::Bucket;
@@ -62,33 +64,49 @@ impl Host {
     }
 
     async fn open(&self, world: &Arc<World>, process: &Arc<Process>) -> Result<Arc<Node>> {
-        let (runtime, party) = (process.clone(), Party::Host(self.index));
-        let outside =
-            Arc::new(Bucket { world: world.clone(), party, objects: world.archive.clone() });
-        let (objects, coordinator) = match world.deployment() {
+        match world.deployment() {
             Deployment::Folder(disk) => {
-                return Node::open_in(
+                let (runtime, outside) = (process.clone(), self.bucket(world, &world.archive));
+                Node::open_in(
                     Surroundings { runtime, disk: Arc::new(disk), outside },
                     world.options,
                 )
-                .await;
+                .await
             }
-            Deployment::Bucket(objects) => (objects, None),
+            Deployment::Bucket(objects) => self.join(world, process, &objects, None).await,
             Deployment::Cluster(objects) => {
+                let party = Party::Host(self.index);
                 let client = EtcdClient { world: world.clone(), process: process.clone(), party };
-                (objects, Some(Arc::new(client) as _))
+                self.join(world, process, &objects, Some(Arc::new(client))).await
             }
-        };
+        }
+    }
+
+    pub(crate) async fn join(
+        &self,
+        world: &Arc<World>,
+        process: &Arc<Process>,
+        objects: &MemoryObjects,
+        coordinator: Option<Arc<dyn Coordinator>>,
+    ) -> Result<Arc<Node>> {
         let surroundings = ClusterSurroundings {
-            runtime,
-            objects: Arc::new(Bucket { world: world.clone(), party, objects }),
-            outside,
+            runtime: process.clone(),
+            objects: self.bucket(world, objects),
+            outside: self.bucket(world, &world.archive),
             coordinator,
-            network: Arc::new(Link { world: world.clone(), party }),
+            network: Arc::new(Link { world: world.clone(), party: Party::Host(self.index) }),
             address: self.address.clone(),
             lease: LEASE,
         };
         Node::join(surroundings, world.options).await
+    }
+
+    fn bucket(&self, world: &Arc<World>, objects: &MemoryObjects) -> Arc<Bucket> {
+        Arc::new(Bucket {
+            world: world.clone(),
+            party: Party::Host(self.index),
+            objects: objects.clone(),
+        })
     }
 
     /// As SIGKILL.

@@ -72,7 +72,7 @@ pub(crate) struct World {
     pub(crate) options: Options,
     /// The bucket that backups are copied to.
     pub(crate) archive: MemoryObjects,
-    bucket_latency: Duration,
+    pub(crate) bucket_latency: Duration,
 }
 
 /// Frees a world, whose tasks all refer to it, and names the seed of a failure.

@@ -129,7 +129,7 @@ impl<'a> DeadLog<'a> {
         }
         if let Some(seal) = seal {
             self.outlive_lease().await;
-            let last_floor = Floor { floor: seal - 1, kept: Vec::new() };
+            let last_floor = Floor { floor: seal - 1, ..Floor::default() };
             store.put(&servers::series(&server).name(RETIRED), &last_floor).await?;
         }
         delete_remains(self.engine, server).await.map(|()| true)

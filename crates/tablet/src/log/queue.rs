@@ -83,15 +83,23 @@ impl Queue {
         self.state.lock().bytes
     }
 
-    /// All that is queued, as the next frame. `None` ends the committer.
-    pub(super) fn take(&self) -> Option<Frame> {
+    /// The next frame: all that is queued, up to the record that passes `bytes_max`. `None` ends
+    /// the committer.
+    pub(super) fn take(&self, bytes_max: usize) -> Option<Frame> {
         let state = &mut *self.state.lock();
         state.has_committer = !state.records.is_empty();
         state.has_committer.then(|| {
-            let next = Vec::with_capacity(state.records.len());
-            let records = Arc::new(std::mem::replace(&mut state.records, next));
-            let frame = Frame { records, last_lsn: state.last_lsn };
-            state.bytes = 0;
+            let (mut count, mut bytes) = (state.records.len(), state.bytes);
+            while bytes - state.records[count - 1].len() >= bytes_max {
+                (count, bytes) = (count - 1, bytes - state.records[count - 1].len());
+            }
+            let mut rest = Vec::with_capacity(state.records.len());
+            rest.extend(state.records.drain(count..));
+            let last_lsn = Lsn(state.last_lsn.0 - rest.len() as u64);
+            let frame =
+                Frame { records: Arc::new(std::mem::replace(&mut state.records, rest)), last_lsn };
+            state.bytes -= bytes;
+            // Those who wait for a later record are woken early, and wait again.
             state.writing.push_back((frame.clone(), std::mem::take(&mut state.waiting)));
             frame
         })
@@ -129,10 +137,6 @@ impl Queue {
         state.fault = Some(fault);
         let of_frames = state.writing.iter_mut().flat_map(|(_, waiting)| waiting.drain(..));
         of_frames.chain(state.waiting.drain(..)).for_each(Waker::wake);
-    }
-
-    pub(super) fn is_failing(&self) -> bool {
-        self.state.lock().fault.is_some()
     }
 
     /// Refuses all further records.

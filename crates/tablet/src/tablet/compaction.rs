@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use ebla_model::{Error, ErrorKind, Result};
+use tokio::sync::MutexGuard;
 
 use super::Tablet;
 use super::manifest::Checkpoint;
@@ -24,6 +25,10 @@ impl Tablet {
     /// Runs the merges that are due, if any are.
     pub async fn merge(&self) -> Result<()> {
         let _compaction = self.compaction.lock().await;
+        self.run_merges().await.or_else(|error| self.excuse(error).map(drop))
+    }
+
+    async fn run_merges(&self) -> Result<()> {
         let (view, check) = (Arc::new(self.view().files_only()), || self.check_wanted());
         if view.plan.merges.is_empty() {
             return Ok(());
@@ -39,6 +44,10 @@ impl Tablet {
     /// Flushes the tablet, and rewrites it as one file without deleted or collected cells.
     pub async fn compact(&self) -> Result<Outcome> {
         let _compaction = self.compaction.lock().await;
+        self.run_major().await.or_else(|error| self.excuse(error))
+    }
+
+    async fn run_major(&self) -> Result<Outcome> {
         let stamp = {
             let state = &mut *self.state.lock();
             if state.is_retired {
@@ -93,10 +102,26 @@ impl Tablet {
         self.commit(edit, |_| {}).await
     }
 
+    /// Takes the compactions' lock, and cuts short one that has it, for the tablet is about to go.
+    pub(super) async fn interrupt_compaction(&self) -> MutexGuard<'_, ()> {
+        self.impatient.fetch_add(1, Ordering::Relaxed);
+        let guard = self.compaction.lock().await;
+        self.impatient.fetch_sub(1, Ordering::Relaxed);
+        guard
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.impatient.load(Ordering::Relaxed) > 0
+    }
+
     fn check_wanted(&self) -> Result<()> {
-        if self.is_leaving.load(Ordering::Relaxed) {
-            return Err(Error::new(ErrorKind::Unavailable, "the tablet is being moved or deleted"));
+        if self.is_interrupted() {
+            return Err(Error::new(ErrorKind::Unavailable, "the compaction was cut short"));
         }
         self.engine.check_running()
+    }
+
+    fn excuse(&self, error: Error) -> Result<Outcome> {
+        if self.is_interrupted() { Ok(Outcome::Moved) } else { Err(error) }
     }
 }

@@ -62,8 +62,8 @@ pub struct Tablet {
     /// What admission needs of the view, without the lock.
     pub(crate) frozen_count: AtomicUsize,
     pub(crate) depth: AtomicUsize,
-    /// Cuts a compaction short.
-    is_leaving: AtomicBool,
+    /// How many splits, releases and deletions wait for a compaction, which they cut short.
+    impatient: AtomicUsize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -143,7 +143,7 @@ impl Tablet {
             row_released: Notify::new(),
             frozen_count: AtomicUsize::new(0),
             depth,
-            is_leaving: AtomicBool::new(false),
+            impatient: AtomicUsize::new(0),
         })
     }
 
@@ -168,11 +168,6 @@ impl Tablet {
     /// Whether it has been split, released or deleted.
     pub fn is_retired(&self) -> bool {
         self.state.lock().is_retired
-    }
-
-    /// Whether it has gone, or its compactions are being cut short so that it can.
-    pub fn is_leaving(&self) -> bool {
-        self.is_leaving.load(Ordering::Relaxed) || self.is_retired()
     }
 
     pub(crate) fn new_file(&self) -> Arc<SsTable> {

@@ -2,7 +2,6 @@
 //! splitting and deletion. None of them copies data.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use ebla_model::{KeyRange, Result, Timestamp};
@@ -107,7 +106,7 @@ impl Tablet {
         if low.is_empty() || high.is_empty() {
             return Ok(());
         }
-        let _compaction = self.compaction.lock().await;
+        let _compaction = self.interrupt_compaction().await;
         let Some(mut gate) = self.quiesce().await? else { return Ok(()) };
         let mut manifests = self.manifests.lock().await;
         let (view, mut checkpoint) = (self.view(), self.final_state(&manifests).checkpoint);
@@ -148,8 +147,7 @@ impl Tablet {
 
     /// Ends a tablet whose table has been deleted, once its jobs have, and lets its files go.
     pub async fn discard(&self) {
-        self.is_leaving.store(true, Ordering::Relaxed);
-        let _compaction = self.compaction.lock().await;
+        let _compaction = self.interrupt_compaction().await;
         let mut gate = self.gate.write().await;
         let _flush = self.flush.lock().await;
         *gate = None;

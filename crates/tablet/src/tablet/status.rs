@@ -30,8 +30,8 @@ pub struct TabletStatus {
     pub oldest_unflushed: Option<Lsn>,
     /// The most files that a read of one family of one row may meet.
     pub depth: usize,
-    /// Whether [`Tablet::merge`] has work.
-    pub is_merge_due: bool,
+    /// How much [`Tablet::merge`] would rewrite, if it has work.
+    pub merge_bytes: Option<u64>,
     /// Whether only [`Tablet::compact`] can do the merging that is due.
     pub must_regroup: bool,
     /// From when on [`Tablet::compact`] would free space that should be freed.
@@ -88,7 +88,11 @@ impl Tablet {
                 .find_map(|frozen| frozen.first_lsn)
                 .or(state.first_write.map(|(lsn, _)| lsn)),
             depth: plan.depth,
-            is_merge_due: !plan.merges.is_empty(),
+            merge_bytes: plan
+                .merges
+                .iter()
+                .map(|(_, inputs)| stored_bytes(inputs))
+                .reduce(|a, b| a + b),
             must_regroup: plan.must_regroup,
             major_due: plan.major_due,
             requests: state.traffic.requests,

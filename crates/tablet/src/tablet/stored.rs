@@ -197,6 +197,18 @@ pub async fn resolve(store: &Store, tablet: TabletKey) -> Result<Vec<Stored>> {
     Ok(leaves)
 }
 
+/// The same, sooner, but perhaps out of date. A takeover may use it: its commit would then fail.
+pub async fn glimpse(store: &Store, tablet: TabletKey) -> Result<Vec<Stored>> {
+    let manifests =
+        store.objects.numbered(Directory::Manifests, &[tablet.table.0, tablet.id.0]).await?;
+    let found: Vec<_> = survey(store, &manifests, |_| false).await.into_iter().flatten().collect();
+    if matches!(&found[..], [only] if only.key() == tablet) {
+        Ok(found)
+    } else {
+        resolve(store, tablet).await
+    }
+}
+
 /// Whether `tablet` may need the record `lsn` of the log of `server`.
 pub(crate) async fn needs_record(
     store: &Store,

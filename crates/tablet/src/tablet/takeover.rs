@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use ebla_model::{Error, ErrorKind, KeyRange, Result};
 use ebla_store::{Commit, damaged};
@@ -21,7 +20,7 @@ use crate::log::dead::{DeadLog, Visitor};
 use crate::log::record::Record;
 
 /// Each mostly waits for the store.
-const TAKEOVERS_AT_ONCE: usize = 48;
+const TAKEOVERS_AT_ONCE: usize = 128;
 
 /// Rows that could not be put in service.
 pub struct Unserved {
@@ -149,11 +148,8 @@ impl Tablet {
     /// Gives the tablet up, so that any server may take it at once. `withdraw` is called while
     /// writers still wait, so that they learn where it is not when they ask again.
     pub async fn release(&self, withdraw: impl FnOnce()) -> Result<()> {
-        self.is_leaving.store(true, Ordering::Relaxed);
-        let _compaction = self.compaction.lock().await;
-        let gate =
-            self.quiesce().await.inspect_err(|_| self.is_leaving.store(false, Ordering::Relaxed));
-        let Some(mut gate) = gate? else { return Ok(()) };
+        let _compaction = self.interrupt_compaction().await;
+        let Some(mut gate) = self.quiesce().await? else { return Ok(()) };
         let mut manifests = self.manifests.lock().await;
         // Reads end first: a successor may take writes from the moment that the manifest exists.
         let view = self.view();

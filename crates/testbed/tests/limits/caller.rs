@@ -22,9 +22,7 @@ impl Request {
     }
 
     pub(crate) fn read(table: &TableName, query: &Query) -> Self {
-        Self::new(Method::ReadRows, |out| {
-            read_rows::encode_request(out, table, query).unwrap()
-        })
+        Self::new(Method::ReadRows, |out| read_rows::encode_request(out, table, query).unwrap())
     }
 
     pub(crate) fn write(table: &TableName, write: &RowMutation) -> Self {

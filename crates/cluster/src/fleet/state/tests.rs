@@ -184,6 +184,8 @@ fn a_draining_server_is_emptied_and_given_nothing() {
     assert_eq!(cluster.counts(), [0, 45, 45]);
     cluster.kill(ServerId(2));
     assert_eq!(cluster.counts(), [0, 90]);
+    cluster.kill(ServerId(3));
+    assert_eq!(cluster.counts(), [90], "unless it is the last");
 }
 
 #[test]

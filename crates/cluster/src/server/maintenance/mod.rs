@@ -14,7 +14,7 @@ use ebla_tablet::{Lsn, Tablet, TabletId};
 use parking_lot::Mutex;
 
 use super::table::Table;
-use super::{FLUSHES_AT_ONCE, Server};
+use super::{FLUSHES_AT_ONCE, Server, all_at_once};
 use policy::{Candidate, Conditions, Job};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -27,10 +27,16 @@ const REST_AFTER_FAILED_FLUSH: Duration = Duration::from_secs(1);
 const REST_AFTER_FAILED_JOB: Duration = Duration::from_secs(30);
 /// One slot flushes small memtables until it has this many, or this many bytes.
 const FLUSH_BATCH_MAX: (usize, u64) = (64, 256 << 10);
+/// On a shared store small jobs do little but wait for it, so a slot flushes more, and all at once.
+const SHARED_FLUSH_BATCH_MAX: (usize, u64) = (64, 8 << 20);
+const SMALL_MERGE_BYTES_MAX: u64 = 2 << 20;
+const SMALL_MERGES_AT_ONCE: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Lane {
     Flush,
+    /// Of a shared store only.
+    SmallMerge,
     Short,
     Major,
 }
@@ -50,7 +56,7 @@ struct Notes {
 struct Board {
     notes: HashMap<TabletId, Notes>,
     /// How many slots of each lane are taken.
-    running: [usize; 3],
+    running: [usize; 4],
 }
 
 struct Scheduler {
@@ -132,7 +138,13 @@ impl Scheduler {
             self.start_flushes(batch);
         }
         for (index, job) in policy::jobs(&candidates, &conditions) {
-            self.try_start(job, &tablets[index], now);
+            let is_small = candidates[index].status.merge_bytes <= Some(SMALL_MERGE_BYTES_MAX);
+            let lane = match job {
+                Job::Merge if is_small && engine.store.is_shared() => Lane::SmallMerge,
+                Job::Major => Lane::Major,
+                _ => Lane::Short,
+            };
+            self.try_start(job, lane, &tablets[index], now);
         }
         conditions.is_idle
     }
@@ -164,6 +176,7 @@ impl Scheduler {
         let processors = self.server.engine.runtime.parallelism();
         let slots = match lane {
             Lane::Flush => processors.clamp(2, FLUSHES_AT_ONCE),
+            Lane::SmallMerge => SMALL_MERGES_AT_ONCE,
             Lane::Short => (processors / 2).max(2),
             Lane::Major => (processors / 4).max(1),
         };
@@ -178,8 +191,11 @@ impl Scheduler {
         candidates: &[Candidate],
     ) -> Vec<Arc<Tablet>> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < FLUSH_BATCH_MAX.0
-            && bytes < FLUSH_BATCH_MAX.1
+        let is_shared = self.server.engine.store.is_shared();
+        let (count_max, bytes_max) =
+            if is_shared { SHARED_FLUSH_BATCH_MAX } else { FLUSH_BATCH_MAX };
+        while batch.len() < count_max
+            && bytes < bytes_max
             && let Some((index, freezes)) = flushes.next()
         {
             let (tablet, status) = (&tablets[index].1, &candidates[index].status);
@@ -201,12 +217,10 @@ impl Scheduler {
     fn start_flushes(&self, batch: Vec<Arc<Tablet>>) {
         let (server, board) = (self.server.clone(), self.board.clone());
         self.start(Lane::Flush, async move {
-            let flush = async {
-                for tablet in &batch {
-                    tablet.flush_frozen().await?;
-                }
-                Ok(())
-            };
+            let at_once = if server.engine.store.is_shared() { batch.len() } else { 1 };
+            let flushes =
+                batch.clone().into_iter().map(|tablet| async move { tablet.flush_frozen().await });
+            let flush = all_at_once(flushes, at_once);
             if let Err(error) = server.while_open(flush).await {
                 report(&server, "a flush", &error);
                 if server.engine.check_running().is_ok() {
@@ -219,8 +233,13 @@ impl Scheduler {
         });
     }
 
-    fn try_start(&self, job: Job, (table, tablet): &(Arc<Table>, Arc<Tablet>), now: Instant) {
-        let lane = if job == Job::Major { Lane::Major } else { Lane::Short };
+    fn try_start(
+        &self,
+        job: Job,
+        lane: Lane,
+        (table, tablet): &(Arc<Table>, Arc<Tablet>),
+        now: Instant,
+    ) {
         let claim = |notes: &mut Notes| {
             notes.resting_until.is_none_or(|until| until <= now)
                 && !std::mem::replace(&mut notes.is_busy, true)
@@ -240,8 +259,6 @@ impl Scheduler {
                 (Ok(()), Job::SplitBySize) => notes.unsplittable_bytes = stored_bytes,
                 (Ok(()), Job::SplitByLoad) => notes.requests_per_second = 0,
                 (Ok(()), Job::Merge | Job::Major) => {}
-                // It was cut short for a release or a deletion.
-                (Err(_), _) if tablet.is_leaving() => {}
                 (Err(error), _) => {
                     report(&server, "a compaction or split", &error);
                     notes.resting_until = Some(server.engine.runtime.now() + REST_AFTER_FAILED_JOB);

@@ -63,11 +63,16 @@ pub(super) fn flushes(tablets: &[Candidate], conditions: &Conditions) -> Vec<(us
 
     let frozen_bytes = statuses().filter_map(|(_, status)| status.frozen_bytes).sum();
     let mut excess_bytes = conditions.excess_bytes.saturating_sub(frozen_bytes);
-    let mut largest: Vec<_> = statuses()
+    let mut candidates: Vec<_> = statuses()
         .filter(|(_, status)| status.active_since.is_some() && (excess_bytes > 0 || is_due(status)))
         .collect();
-    largest.sort_by_key(|(_, status)| std::cmp::Reverse(status.active_bytes));
-    for (index, status) in largest {
+    if excess_bytes > 0 {
+        candidates.sort_by_key(|(_, status)| std::cmp::Reverse(status.active_bytes));
+    } else {
+        // The log shortens only as its oldest records go.
+        candidates.sort_by_key(|(_, status)| status.oldest_unflushed);
+    }
+    for (index, status) in candidates {
         if excess_bytes > 0 || is_due(status) {
             flushes.push((index, true));
             excess_bytes = excess_bytes.saturating_sub(status.active_bytes);
@@ -90,7 +95,8 @@ pub(super) fn jobs(tablets: &[Candidate], conditions: &Conditions) -> Vec<(usize
             (Job::SplitBySize, may_split && status.stored_bytes > conditions.tablet_bytes),
             (
                 Job::Merge,
-                status.is_merge_due && (!conditions.is_loading || status.depth >= LOADING_DEPTH),
+                status.merge_bytes.is_some()
+                    && (!conditions.is_loading || status.depth >= LOADING_DEPTH),
             ),
             (Job::SplitByLoad, is_hot),
             (Job::Major, is_major_due || status.must_regroup),
@@ -130,7 +136,7 @@ mod tests {
         assert_eq!(flushed(Conditions::default()), [0; 0]);
         assert_eq!(flushed(Conditions { excess_bytes: 301, ..Conditions::default() }), [1, 2]);
         assert_eq!(flushed(Conditions { overdue: Lsn(5), ..Conditions::default() }), [0]);
-        assert_eq!(flushed(Conditions { is_idle: true, ..Conditions::default() }), [1, 2, 0]);
+        assert_eq!(flushed(Conditions { is_idle: true, ..Conditions::default() }), [0, 1, 2]);
     }
 
     #[test]
@@ -138,10 +144,10 @@ mod tests {
         let tablet = |status| Candidate { status, ..Candidate::default() };
         let tablets = [
             tablet(TabletStatus { major_due: Some(5), ..TabletStatus::default() }),
-            tablet(TabletStatus { is_merge_due: true, ..TabletStatus::default() }),
+            tablet(TabletStatus { merge_bytes: Some(1), ..TabletStatus::default() }),
             tablet(TabletStatus {
                 stored_bytes: 101,
-                is_merge_due: true,
+                merge_bytes: Some(1),
                 ..TabletStatus::default()
             }),
             Candidate {

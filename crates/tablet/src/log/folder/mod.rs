@@ -89,7 +89,10 @@ impl FolderLog {
             self.queue.finish_durable();
             // Requests that are ready to run join the next frame, and share its sync.
             self.runtime.yield_now().await;
-            let Some(frame) = self.queue.unfinished().or_else(|| self.queue.take()) else { return };
+            let Some(frame) = self.queue.unfinished().or_else(|| self.queue.take(usize::MAX))
+            else {
+                return;
+            };
             match self.write(frame).await {
                 Ok(()) => {}
                 Err(WriteFailure::Passing(fault)) => {

@@ -59,7 +59,7 @@ pub(in crate::log) async fn check(
     flushed: Lsn,
     found: &mut Findings,
 ) -> Result<()> {
-    let Some((version, Floor { floor, mut kept })) = floor(store, server, found).await? else {
+    let Some((version, Floor { floor, mut kept, .. })) = floor(store, server, found).await? else {
         return Ok(());
     };
     let mut unused = listed(store, server).await?;
@@ -125,7 +125,7 @@ pub(in crate::log) async fn check(
 pub(in crate::log) async fn mend(store: &Store, server: ServerId, flushed: Lsn) -> Result<()> {
     let spans = listed(store, server).await?;
     let top = spans.iter().map(|span| span.last).max().unwrap_or(0);
-    let (mut floor, mut due) = (Floor { floor: top.max(1), kept: Vec::new() }, None);
+    let (mut floor, mut due) = (Floor { floor: top.max(1), ..Floor::default() }, None);
     let fill = async |floor: &mut Floor, due: Option<u64>, end: u64| {
         let Some(due) = due.filter(|&due| due < end) else { return Ok(()) };
         floor.floor += 1;

@@ -79,9 +79,7 @@ impl Lease {
             Ok(false) => {
                 self.valid_until.fetch_max(asked + TERM.as_micros() as u64, Ordering::Relaxed);
                 self.changed.notify_waiters();
-                if !self.queue.is_failing() {
-                    self.intervals_without_store.store(0, Ordering::Relaxed);
-                }
+                self.intervals_without_store.store(0, Ordering::Relaxed);
             }
             Err(error) => tracing::debug!("the read lease was not renewed: {error}"),
         }
@@ -142,7 +140,7 @@ impl Lease {
         cause.ok().and_then(|cause| cause.clone()).unwrap_or_else(Error::closed)
     }
 
-    /// How long the store has been failing this server.
+    /// How long the store has not answered this server. One that is only full still serves reads.
     pub(crate) fn outage(&self) -> Duration {
         RENEWAL_INTERVAL * self.intervals_without_store.load(Ordering::Relaxed).saturating_sub(1)
     }

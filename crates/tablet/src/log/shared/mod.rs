@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ebla_model::{Error, ErrorKind, Result};
+use ebla_model::{Address, Error, ErrorKind, Result};
 use ebla_runtime::Runtime;
 use ebla_store::Store;
 use parking_lot::Mutex;
@@ -40,6 +40,8 @@ const IN_FLIGHT_MAX: usize = 8;
 const OVERLAP_MIN: Duration = Duration::from_millis(4);
 /// A frame this large is worth its PUT, and goes as soon as there is room.
 const LARGE_FRAME_BYTES: usize = 2 << 20;
+/// A PUT that hangs is given time in proportion to its size.
+const FRAME_BYTES_MAX: usize = 4 << 20;
 /// Writers wait this long for a failing store, and are then told.
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -73,6 +75,7 @@ struct Flight {
 
 #[derive(Default)]
 struct Published {
+    address: Option<Address>,
     /// The number of the last floor.
     version: u64,
     /// What the floors so far have left out, and is still to be deleted.
@@ -110,8 +113,10 @@ impl SharedLog {
     }
 
     /// Makes the server known in the store, and begins to renew its lease.
-    pub(crate) async fn open(&self) -> Result<()> {
-        self.publish(&mut *self.published.lock().await, &Floor::default()).await?;
+    pub(crate) async fn open(&self, address: Address) -> Result<()> {
+        let published = &mut *self.published.lock().await;
+        published.address = Some(address);
+        self.publish(published, Floor::default()).await?;
         self.runtime.spawn(Box::pin(self.lease.clone().keep()));
         Ok(())
     }
@@ -132,7 +137,7 @@ impl SharedLog {
             while let Some(wait) = self.wait_before_sending() {
                 self.runtime.within(wait, self.nudge.notified()).await;
             }
-            let Some(frame) = self.queue.take() else { return };
+            let Some(frame) = self.queue.take(FRAME_BYTES_MAX) else { return };
             let number = {
                 let mut flight = self.flight.lock();
                 flight.objects.push_back(None);
@@ -173,7 +178,7 @@ impl SharedLog {
         }
         if self.lease.is_revoked() {
             // Nothing will land any more, so what is queued must not wait for room.
-            while self.queue.take().is_some() {}
+            while self.queue.take(usize::MAX).is_some() {}
             self.nudge.notify_one();
         }
     }
@@ -231,7 +236,7 @@ impl SharedLog {
             for (span, body) in plan.bundles() {
                 self.store.create(&span.name(self.server), body, |_| {}).await?;
             }
-            self.publish(published, &plan.floor()).await?;
+            self.publish(published, plan.floor()).await?;
             let unneeded = self.pieces.lock().carry_out(plan);
             published.unneeded.extend(unneeded.iter().map(|span| span.name(self.server)));
             published.unneeded.push(servers::series(&self.server).name(published.version - 1));
@@ -243,8 +248,9 @@ impl SharedLog {
         Ok(())
     }
 
-    async fn publish(&self, published: &mut Published, floor: &Floor) -> Result<()> {
-        self.store.put(&servers::series(&self.server).name(published.version + 1), floor).await?;
+    async fn publish(&self, published: &mut Published, mut floor: Floor) -> Result<()> {
+        floor.address = published.address.clone();
+        self.store.put(&servers::series(&self.server).name(published.version + 1), &floor).await?;
         published.version += 1;
         Ok(())
     }

@@ -131,7 +131,8 @@ impl Plan {
     }
 
     pub(super) fn floor(&self) -> Floor {
-        Floor { floor: self.floor, kept: self.kept.iter().map(|(piece, _)| piece.span).collect() }
+        let kept = self.kept.iter().map(|(piece, _)| piece.span).collect();
+        Floor { floor: self.floor, kept, address: None }
     }
 }
 
@@ -157,7 +158,7 @@ mod tests {
         let bundle = Span { first: 2, last: 3 };
         assert_eq!(plan.bundles().collect::<Vec<_>>(), [(bundle, vec![0; 5].into())]);
         let kept = vec![bundle, Span::single(4), Span::single(5)];
-        assert_eq!(plan.floor(), Floor { floor: 5, kept });
+        assert_eq!(plan.floor(), Floor { floor: 5, kept, address: None });
         assert_eq!(pieces.carry_out(plan), [1, 2, 3].map(Span::single));
         assert!(pieces.plan(Lsn(19)).is_none());
     }

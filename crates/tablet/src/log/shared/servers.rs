@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use ebla_model::Result;
+use ebla_model::{Address, Result};
 use ebla_store::{Directory, Series, Store};
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,8 @@ pub(in crate::log) struct Floor {
     #[serde(deserialize_with = "crate::bounded::counter")]
     pub(in crate::log) floor: u64,
     pub(in crate::log) kept: Vec<Span>,
+    /// Where the server is reached.
+    pub(in crate::log) address: Option<Address>,
 }
 
 /// How far a server is on its way out.
@@ -69,6 +71,11 @@ pub async fn list(store: &Store) -> Result<BTreeMap<ServerId, Standing>> {
     };
     // In order, so each server's highest number is the one that stays.
     Ok(documents.map(standing).collect())
+}
+
+/// Where a server that has not been retired says that it is reached.
+pub async fn address(store: &Store, server: ServerId) -> Result<Option<Address>> {
+    Ok(super::seal::floor(store, server).await?.1.address)
 }
 
 /// Lets others take the tablets of `server`. That is safe even if it is alive and well.
