@@ -3,6 +3,7 @@
 //! Invariant: a file is given up only if a catalog that was read *after* all manifests lists no
 //! borrower that has not been looked at. Whatever begins later can get the file from none of them.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ebla_model::Result;
@@ -55,14 +56,14 @@ impl Loans {
         borrower: TableId,
         files: &[FileName],
     ) -> Result<BTreeSet<FileName>> {
-        if !self.0.contains_key(&borrower) {
+        if let Entry::Vacant(unread) = self.0.entry(borrower) {
             let mut loans = Vec::new();
             for tablet in cover(store, borrower).await? {
                 loans.extend(tablet.files().map(|file| (file.number(), tablet.key().id)));
             }
             loans.sort_unstable();
             loans.dedup();
-            self.0.insert(borrower, loans);
+            unread.insert(loans);
         }
         let (loans, mut used, mut tablets) = (&self.0[&borrower], BTreeSet::new(), BTreeSet::new());
         // A table that was restored from outside has its own files, with the numbers of others.
