@@ -59,6 +59,15 @@ async fn a_soak_leaves_no_orphans_and_a_dropped_table_leaves_no_data() {
     for table in [&soak, &ledger.table] {
         client.purge(table.id()).await.unwrap();
     }
+    // Before any election, whose sweep would hide a deletion that freed nothing.
+    eventually("the tables' files are freed", async || {
+        let sizes = account(&store, starts, running).await?;
+        let names = sizes.keys().filter_map(|name| name.strip_prefix("manifests/"));
+        let tables: BTreeSet<_> = names.map(|name| name.split('-').next()).collect();
+        ensure!(tables.len() <= 2, "{sizes:?}");
+        Ok(())
+    })
+    .await;
     // A running node keeps its log until it has been idle for a while, or stops.
     for mut node in cluster.nodes.drain(..) {
         node.process.stop().unwrap();
