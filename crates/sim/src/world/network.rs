@@ -62,7 +62,10 @@ impl Peer {
     /// Waits for a message to get across, and says whether it has.
     async fn cross(&self) -> bool {
         let world = &self.link.world;
-        world.sleep(world.some_time(Duration::from_millis(2))).await;
+        // A packet often brings several messages, which then arrive at one instant.
+        let next_packet = Duration::from_millis(world.now().as_millis() as u64 + 1) - world.now();
+        let alone = world.some_time(Duration::from_millis(2));
+        world.sleep(if world.chance(0.5) { next_packet } else { alone }).await;
         for _ in 0..SILENT_SECONDS_MAX {
             if !self.is_cut() {
                 return !world.chance(world.weather.lock().broken_calls);
