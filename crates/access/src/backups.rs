@@ -40,10 +40,11 @@ impl Rule {
         let on = |table: &TableName| Scope::Table(table.clone());
         let named = |name: &BackupName| format!("backup {:?}", name.as_str());
         // These are where a URL would hold a secret.
-        let place = |location: &String| match location.contains(['@', '?']) {
-            true => "a URL with credentials".into(),
-            false => format!("{location:?}"),
-        };
+        let place =
+            |location: &String| match !location.starts_with('/') && location.contains(['@', '?']) {
+                true => "a URL with credentials".into(),
+                false => format!("{location:?}"),
+            };
         match request {
             Get(name) => Self::looking_at(home(name)),
             List(instance) => Self::looking_at(Scope::Instance(instance.clone())),

@@ -104,6 +104,8 @@ impl Guard {
                 rights.touches(&Scope::Family(table.clone(), family.clone()))
                     || views.iter().any(|view| view.region.columns.contains_key(family))
             });
+            // It tells the size of all families, and the names of other tables.
+            shown.restored_from = None;
             let groups: Vec<_> = shown.memberships().map(|(_, group)| group.clone()).collect();
             shown.groups.retain(|group, _| groups.contains(group));
             Ok(shown.into())

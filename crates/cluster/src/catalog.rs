@@ -71,12 +71,12 @@ impl Catalog {
     }
 
     /// Gives a new shared store its first list, so that finding none always means a fault.
-    pub(crate) async fn establish(&self) -> Result<()> {
+    pub(crate) async fn establish(&self, first: Listing) -> Result<()> {
         if self.current().await?.number > 0 {
             return Ok(());
         }
         if self.store.objects.names(Directory::Schemas, &[]).await?.is_empty() {
-            _ = self.store.commit(SERIES, 1, &Listing::default()).await?;
+            _ = self.store.commit(SERIES, 1, &first).await?;
         }
         if self.current().await?.number == 0 {
             return Err(damaged(&self.store.objects.describe(), "its catalog is missing"));
@@ -122,6 +122,16 @@ impl Catalog {
         Ok((table, self.layout(table).await?.ok_or_else(|| not_found(name))?))
     }
 
+    /// Refuses a store that holds another database's backups.
+    pub(crate) fn check_is_database(&self) -> Result<()> {
+        if !self.known().listing.is_archive {
+            return Ok(());
+        }
+        let place = self.store.objects.describe();
+        let message = format!("{place} holds backups, and is no database; see `ebla restore`");
+        Err(Error::new(ErrorKind::FailedPrecondition, message))
+    }
+
     #[inline]
     pub(crate) fn known_records(&self) -> Arc<Records> {
         self.records.read().clone()
@@ -129,13 +139,18 @@ impl Catalog {
 
     /// The registry as it was at some moment of the call.
     pub(crate) async fn current_records(&self) -> Result<Arc<Records>> {
-        let known = self.known_records().version;
+        let (known, is_due) = (self.known_records().version, self.known().listing.has_registry);
         if (self.store.is_shared() || known == 0)
             && let Some((version, values)) = self.store.newest(REGISTRY, known).await?
         {
             self.remember_records(Records { version, values });
         }
-        Ok(self.known_records())
+        let records = self.known_records();
+        if is_due && records.version == 0 {
+            let cause = "its registry, which holds its tokens and grants, is missing";
+            return Err(damaged(&self.store.objects.describe(), cause));
+        }
+        Ok(records)
     }
 
     fn remember_records(&self, records: Records) {

@@ -14,7 +14,7 @@ use ebla_tablet::check::{self, Checker, Findings};
 use ebla_tablet::{Layout, SchemaVersion, TableId};
 use serde::de::IgnoredAny;
 
-use crate::catalog::{Listing, Tables, birth};
+use crate::catalog::{Catalog, Listing, Tables, birth};
 
 const AGREEING_PASSES: usize = 3;
 const PASSES_MAX: usize = 8;
@@ -52,7 +52,12 @@ pub struct Damage {
 impl Damage {
     /// Whether only a copy can bring it back, and [`repair`] cannot do without it.
     pub fn needs_copy(&self) -> bool {
-        let vital = [MARKER, Directory::Catalog.name(), Directory::Schemas.name()];
+        let vital = [
+            MARKER,
+            Directory::Catalog.name(),
+            Directory::Registry.name(),
+            Directory::Schemas.name(),
+        ];
         vital.iter().any(|start| self.file.starts_with(start))
     }
 }
@@ -78,6 +83,7 @@ pub async fn repair(runtime: Arc<dyn Runtime>, store: Arc<Store>) -> Result<Repo
             return Ok(Report { damage: Vec::new(), ..report });
         }
         if !inspection.checker.fence().await? {
+            inspection.mark_incomplete_backups(&report).await?;
             inspection.checker.give_up(&inspection.schemas).await?;
             return Ok(report);
         }
@@ -142,6 +148,7 @@ impl Inspection {
         let mut found = Findings::default();
         self.check_names(&mut found).await?;
         self.check_catalog(&mut found).await?;
+        self.check_registry(&mut found).await?;
         let tables: BTreeSet<_> = match &self.tables {
             Some(tables) => tables.all_ids().filter(|&id| !tables.is_draft(id)).collect(),
             None => self.listed_schemas().await?.iter().map(|name| TableId(name[0])).collect(),
@@ -180,6 +187,32 @@ impl Inspection {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// After the catalog, which tells of a registry only once there is one.
+    async fn check_registry(&self, found: &mut Findings) -> Result<()> {
+        let mut versions = self.store.objects.numbered::<1>(Directory::Registry, &[]).await?;
+        if let Some(newest) = versions.pop() {
+            versions.iter().for_each(|older| found.outnumbered(Directory::Registry.object(older)));
+            let name = Directory::Registry.object(&newest);
+            load::<BTreeMap<String, String>>(&self.store, name, found).await?;
+        } else if self.tables.as_ref().is_some_and(|tables| tables.listing.has_registry) {
+            found.damaged(Directory::Registry.prefix(&[]) + "*", MISSING, Vec::new());
+        }
+        Ok(())
+    }
+
+    /// Before any is cut, so that none can pass for whole.
+    async fn mark_incomplete_backups(&self, report: &Report) -> Result<()> {
+        let Some(tables) = &self.tables else { return Ok(()) };
+        let is_hit = |name: &str| report.damage.iter().any(|damage| damage.rows.contains_key(name));
+        let hit = tables.listing.backups.iter().filter(|(_, backup)| is_hit(backup.name.as_str()));
+        let hit: BTreeSet<_> = hit.map(|(&id, _)| id).collect();
+        if hit.is_subset(&tables.listing.incomplete) {
+            return Ok(());
+        }
+        let next = tables.next(|listing| listing.incomplete.extend(hit));
+        Catalog::new(self.store.clone()).commit(next).await.map(drop)
     }
 
     async fn check_catalog(&mut self, found: &mut Findings) -> Result<()> {

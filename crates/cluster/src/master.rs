@@ -159,11 +159,15 @@ impl Master {
         changes: RecordChanges,
     ) -> Result<bool> {
         let (catalog, mut turn) = (&self.server.catalog, self.turn().await?);
-        let (records, number) = (catalog.current_records().await?, turn.tables.number);
+        let (records, tables) = (catalog.current_records().await?, turn.tables.clone());
         let next = (records.version == version).then(|| records.changed(changes)).transpose()?;
         let commit = async {
             OptionFuture::from(next.map(|next| catalog.commit_records(next))).await.transpose()?;
-            Ok(number)
+            if tables.listing.has_registry || catalog.known_records().version == 0 {
+                return Ok(tables.number);
+            }
+            catalog.commit(tables.next(|listing| listing.has_registry = true)).await?;
+            Ok(tables.number + 1)
         };
         self.change(&mut turn, None, commit).await.map(|()| records.version == version)
     }

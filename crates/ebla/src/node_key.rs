@@ -2,12 +2,13 @@
 //! they stay in the store: whoever can read that has all the data anyway.
 
 use ebla_access::random_bytes;
-use ebla_model::{ErrorKind, Result};
+use ebla_model::Result;
 use ebla_runtime::{Runtime, System};
 use ebla_store::{Objects, damaged, document};
 use serde::{Deserialize, Serialize};
 
 const NAME: &str = "NODE_KEY";
+const ATTEMPTS_MAX: usize = 3;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct NodeSecrets {
@@ -27,11 +28,16 @@ impl NodeSecrets {
         // A place that is not a database, and cannot become one, must be left as it is.
         ebla_store::claim(objects, System.random()).await?;
         let new = Self { token: random_bytes()?, tls_seed: random_bytes()? };
-        match objects.create(NAME, document::encode(NAME, &new)).await {
-            Err(lost_race) if lost_race.kind() == ErrorKind::AlreadyExists => {
-                document::load(objects, NAME).await?.ok_or_else(|| damaged(NAME, "it is missing"))
+        let (body, mut attempts) = (document::encode(NAME, &new), 0);
+        loop {
+            attempts += 1;
+            let outcome = objects.create(NAME, body.clone()).await;
+            // Whoever has won, and however this attempt has ended, the store has the last word.
+            match document::load(objects, NAME).await? {
+                Some(secrets) => return Ok(secrets),
+                None if attempts < ATTEMPTS_MAX => {}
+                None => return outcome.and(Err(damaged(NAME, "it is missing"))),
             }
-            outcome => outcome.map(|()| new),
         }
     }
 }

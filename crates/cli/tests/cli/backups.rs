@@ -117,3 +117,28 @@ fn backups_and_deleted_tables_are_listed_changed_and_refused() {
     run("undelete t");
     assert_eq!(run("get t r f: --raw"), "v");
 }
+
+#[test]
+fn a_backup_that_has_lost_rows_is_refused_and_no_database_passes_for_a_location() {
+    let scratch = tempfile::tempdir().unwrap();
+    let start = |folder| Server::start(&mut serve(&scratch.path().join(folder), ""));
+    let lose_files = |folder: &str| {
+        let files = fs::read_dir(scratch.path().join(folder).join("sstables")).unwrap();
+        files.for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
+    };
+    let server = start("data");
+    for line in ["create t f", "put t r f: v", "backup t b", "backups copy b --to safe"] {
+        server.ebla(line).current_dir(&scratch).succeeds();
+    }
+    lose_files("data");
+    server.ebla("restore b u").fails("it is missing");
+    drop(server);
+
+    let server = start("other");
+    server.ebla("backups delete b --in data").current_dir(&scratch).fails("belongs to a database");
+    lose_files("safe");
+    ebla("repair safe --lose-data").current_dir(&scratch).succeeds();
+    server.ebla("restore b u --from safe").current_dir(&scratch).fails("given up some of its rows");
+    assert_eq!(server.ebla("tables").succeeds(), "");
+    serve(&scratch.path().join("safe"), "").fails("holds backups");
+}

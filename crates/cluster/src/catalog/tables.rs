@@ -5,6 +5,7 @@
 //! version at least that new does not list therefore belongs to nothing, now or ever.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 use std::sync::Arc;
 
 use ebla_model::limits::{BACKUPS_MAX, TABLES_MAX};
@@ -24,6 +25,15 @@ pub(crate) struct Listing {
     pub(crate) drafts: BTreeMap<TableId, Draft>,
     /// For whom the files were written that each may refer to. A table's own go without saying.
     pub(crate) lenders: BTreeMap<TableId, BTreeSet<TableId>>,
+    /// The backups that a repair has cut rows from.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) incomplete: BTreeSet<TableId>,
+    /// So that losing the registry cannot pass for a database with no tokens.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) has_registry: bool,
+    /// Whether the store is a location of backups, and no database.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) is_archive: bool,
 }
 
 /// An id whose objects are being written. No file of its lenders is deleted meanwhile.
@@ -51,6 +61,7 @@ impl Listing {
         self.deleted.retain(|(table, _)| *table != id);
         self.backups.remove(&id);
         self.drafts.remove(&id);
+        self.incomplete.remove(&id);
         self.lenders.remove(&id);
     }
 

@@ -17,6 +17,7 @@ use crate::sweep;
 /// A damaged tablet or schema fails its own rows. Nothing that it may need is deleted.
 pub(super) async fn recover(server: Arc<Server>) -> Result<()> {
     let (engine, tables) = (&server.engine, server.catalog.current().await?);
+    server.catalog.check_is_database()?;
     server.catalog.current_records().await?;
     let (mut layouts, mut damage) = (BTreeMap::new(), BTreeMap::new());
     for (table, layout) in server.layouts(tables.ids().collect()).await {

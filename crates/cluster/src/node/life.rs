@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::ClusterSurroundings;
+use crate::catalog::Listing;
 use crate::fleet::Fleet;
 use crate::master::Master;
 use crate::peer::{self, Order, Request};
@@ -51,7 +52,10 @@ impl Life {
             let late = format!("{} takes no writes", objects.describe());
             outcome.unwrap_or(Err(Error::new(ErrorKind::Unavailable, late)))
         };
-        in_time(runtime.within(START_PATIENCE, server.catalog.establish()).await)?;
+        in_time(
+            runtime.within(START_PATIENCE, server.catalog.establish(Listing::default())).await,
+        )?;
+        server.catalog.check_is_database()?;
 
         // The roster first: a server that is in the store and not in the roster is condemned.
         let member = Member { id: engine.server.0, address: address.clone() };

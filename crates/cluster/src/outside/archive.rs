@@ -14,7 +14,7 @@ use futures_util::{StreamExt, stream};
 use serde::de::IgnoredAny;
 
 use super::{Intent, Outside};
-use crate::catalog::{Catalog, Draft, Shelved, Tables, Target, birth};
+use crate::catalog::{Catalog, Draft, Listing, Shelved, Tables, Target, birth};
 use crate::sweep;
 
 /// Nobody can be asked whether a draft here is still being made. One this old is taken not to be;
@@ -54,7 +54,8 @@ impl Archive {
         let is_own =
             place.strip_prefix(own.trim_end_matches('/')).is_some_and(|it| it.starts_with('/'));
         let is_served = !objects.names(Directory::Servers, &[]).await?.is_empty();
-        if is_own || is_served || catalog.current().await?.ids().next().is_some() {
+        let tables = catalog.current().await?;
+        if is_own || is_served || (tables.number > 0 && !tables.listing.is_archive) {
             return Err(refusal(format!(
                 "{place} belongs to a database; choose a place for backups"
             )));
@@ -62,7 +63,7 @@ impl Archive {
         if store.is_shared() {
             claim(objects, engine.runtime.random()).await?;
         }
-        catalog.establish().await?;
+        catalog.establish(Listing { is_archive: true, ..Listing::default() }).await?;
         Ok(Self { store, catalog })
     }
 

@@ -1,6 +1,6 @@
 //! Damage is reported, never served, and a failing disk loses nothing that was acknowledged.
 
-use ebla_model::{ErrorKind, GcRule, Query, Result, Row, RowMutation, Service};
+use ebla_model::{ErrorKind, GcRule, Query, Registry, Result, Row, RowMutation, Service};
 use ebla_store::{ALIGNMENT, Access, Directory, Disk};
 
 use crate::harness::{Db, key, schema};
@@ -198,4 +198,16 @@ async fn a_half_whose_manifest_is_lost_does_not_pass_for_a_fresh_one() {
             Err(error) => assert_eq!(error.kind(), ErrorKind::DataLoss),
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_registry_does_not_pass_for_an_empty_one() {
+    let mut db = Db::new(GcRule::KeepAll).await;
+    assert!(db.node.change_records(0, vec![("k".into(), Some("v".into()))]).await.unwrap());
+    db.restart().await;
+    assert_eq!(db.node.records().await.unwrap().values["k"], "v");
+    db.cut_power();
+    db.files(Directory::Registry).iter().for_each(|name| db.disk.remove(name).unwrap());
+    let refusal = db.start().await.unwrap_err();
+    assert!(refusal.kind() == ErrorKind::DataLoss && refusal.message().contains("registry"));
 }

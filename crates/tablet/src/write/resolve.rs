@@ -43,6 +43,7 @@ impl Needs {
         mutations: &[Mutation],
         token: Option<&Bytes>,
         layout: &Layout,
+        writable: &FamilyAccess,
     ) -> Result<Self> {
         let mut needs = Self::default();
         if let Some(token) = token {
@@ -68,7 +69,9 @@ impl Needs {
                     needs.add_for_delete(layout, layout.position(family)?, None, *span);
                 }
                 Mutation::DeleteRow { span } if span.start > 0 => {
-                    for (family, _) in layout.user_families() {
+                    for (family, _) in
+                        layout.user_families().filter(|(_, it)| writable.allows(&it.name))
+                    {
                         needs.add_for_delete(layout, family, None, *span);
                     }
                 }

@@ -110,7 +110,7 @@ impl Writer<'_> {
         let layout = self.layout().clone();
         let joined = join_adds(entries);
         let (first, joined_count) = joined.as_ref().map_or((entries[0], 1), |it| (&it.0, it.1));
-        let needs = Needs::of(&first.mutations, token_of(first), &layout)?;
+        let needs = Needs::of(&first.mutations, token_of(first), &layout, &self.context.writable)?;
         if !needs.is_empty() {
             let _hold = self.tablet.hold(&first.key).await;
             let stored = Box::pin(self.read_needs(&first.key, &needs)).await?;
@@ -120,8 +120,9 @@ impl Writer<'_> {
 
         let (mut count, mut bytes) = (1, size_in_record(&first.key, &first.mutations));
         for entry in &entries[1..] {
-            let is_plain = Needs::of(&entry.mutations, token_of(entry), &layout)
-                .is_ok_and(|needs| needs.is_empty());
+            let is_plain =
+                Needs::of(&entry.mutations, token_of(entry), &layout, &self.context.writable)
+                    .is_ok_and(|needs| needs.is_empty());
             if bytes >= RECORD_BYTES_MAX || !is_plain {
                 break;
             }
@@ -184,7 +185,9 @@ impl Writer<'_> {
         }
         let mutations = if matched.is_found { &request.if_matched } else { &request.otherwise };
         if !mutations.is_empty() {
-            let stored = self.read_needs(key, &Needs::of(mutations, None, &layout)?).await?;
+            let stored = self
+                .read_needs(key, &Needs::of(mutations, None, &layout, &self.context.writable)?)
+                .await?;
             self.apply_held(key, mutations, None, stored)?;
         }
         Ok(matched.is_found)
