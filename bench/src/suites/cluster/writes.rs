@@ -68,7 +68,10 @@ fn measure(args: &Args, runtime: &Runtime, name: &str, delay: Option<Duration>) 
         ];
         let rate = before.zip(after).map(|(before, after)| {
             let rate = (after - before) as f64 / report.elapsed.as_secs_f64();
-            [format!("{rate:.0}"), verdict(rate * put.as_secs_f64() <= PUTS_AT_A_TIME_MAX * NODES as f64)]
+            [
+                format!("{rate:.0}"),
+                verdict(rate * put.as_secs_f64() <= PUTS_AT_A_TIME_MAX * NODES as f64),
+            ]
         });
         print_row(&[&latency[..], &rate.unwrap_or_default()].concat());
     }
