@@ -41,6 +41,7 @@ class Site:
         # Out of emulator mode, a client that meant to dial Google would get nowhere.
         self.env |= {"https_proxy": "http://127.0.0.1:1", "no_proxy": "localhost"}
         self.env |= {"HTTPS_PROXY": "http://127.0.0.1:1", "NO_PROXY": "localhost"}
+        self.env |= {"no_grpc_proxy": "localhost"}
         self.succeeds(["sh", "-c", examples("sh")[0]])
 
     def run(self, command: list[str], **variables: str) -> subprocess.CompletedProcess[str]:

@@ -105,8 +105,8 @@ async fn the_interop_suite_passes_through_a_node_that_forwards_every_row() {
     let cluster = Cluster::start(3, |serve, _| serve).unwrap();
     drain_first_node(&cluster).await;
     let mut pytest = python();
-    // Those tests start and kill servers of their own.
-    pytest.args(["-m", "pytest", "--ignore", "test_durability.py"]);
+    // Those tests start servers of their own.
+    pytest.args(["-m", "pytest", "--ignore", "test_durability.py", "--ignore", "test_security.py"]);
     pytest.envs(ebla_testbed::LOOPBACK_ONLY);
     let output =
         pytest.env("INTEROP_SERVER", cluster.nodes[0].address.to_string()).output().unwrap();
