@@ -1,6 +1,6 @@
 //! Checks a whole store, and on request gives up what is damaged in it.
 //!
-//! Invariant: [`check`] only reads, and takes no lock. On a store that is in use, a file may be
+//! Invariant: [`check()`] only reads, and takes no lock. On a store that is in use, a file may be
 //! collected or a manifest replaced between two reads. That does not happen to the same one again,
 //! so damage is what several passes in a row agree on.
 
