@@ -29,10 +29,10 @@ pub fn decode<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T> {
         Some((line, line.strip_prefix("ebla ")?.split(' ').next()?.parse().ok()?, body))
     };
     let (line, version, body) = parts().ok_or_else(|| damaged(name, "it has no header"))?;
+    check_format(name, version)?;
     if line != header(name, version, body.as_bytes()) {
         return Err(damaged(name, "its checksum does not match"));
     }
-    check_format(name, version)?;
     serde_json::from_str(body).map_err(|error| damaged(name, error))
 }
 

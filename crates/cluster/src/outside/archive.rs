@@ -213,8 +213,6 @@ impl Archive {
             birth(table) <= tables.number && !kept.contains(&table) && !used.contains(file)
         };
         let mut garbage = sweep::find(&self.store, &tables).await?;
-        // A commit that is under way must still find the version before it.
-        garbage.retain(|name| !name.starts_with(&Directory::Catalog.prefix(&[])));
         let files = objects.numbered(Directory::SsTables, &[]).await?.into_iter();
         garbage.extend(files.map(FileName::from).filter(is_garbage).map(FileName::object));
         objects.delete(garbage).await

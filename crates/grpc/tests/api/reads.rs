@@ -40,7 +40,7 @@ async fn a_bad_read_names_its_fault() {
         (data::ReadRowsRequest { rows_limit: -1, ..read_all() }, InvalidArgument, "rows_limit"),
         (named("", ""), InvalidArgument, "table name"),
         (named(TABLE, "view"), InvalidArgument, "not both"),
-        (named("", "view"), Unimplemented, "views"),
+        (named("", "view"), InvalidArgument, "a view's name"),
         (named(&format!("{TABLE}2"), ""), NotFound, "t2"),
         (read_rows(&vec!["k"; 250_001], &[]), InvalidArgument, "past the limit"),
     ] {

@@ -166,7 +166,8 @@ async fn an_unsupported_call_is_answered_and_the_server_goes_on() {
     let server = Server::with_rows(&["r"]).await;
     let snapshots = server.admin().list_snapshots(admin::ListSnapshotsRequest::default()).await;
     assert_eq!(code(snapshots), Code::Unimplemented);
-    let backups = server.admin().list_backups(admin::ListBackupsRequest::default()).await;
-    assert!(backups.unwrap_err().message().contains("ListBackups"));
+    let bundles =
+        server.admin().list_schema_bundles(admin::ListSchemaBundlesRequest::default()).await;
+    assert!(bundles.unwrap_err().message().contains("ListSchemaBundles"));
     assert_eq!(server.cells().await, ["r f:q@1000=v"]);
 }

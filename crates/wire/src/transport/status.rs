@@ -160,7 +160,9 @@ mod tests {
 
     #[test]
     fn an_error_keeps_its_kind_text_and_row() {
-        let errors = CODES.map(|(kind, _)| Error::new(kind, "100% größe"));
+        let mut errors = Vec::from(CODES.map(|(kind, _)| Error::new(kind, "100% größe")));
+        let conflict = errors.extract_if(.., |error| error.kind() == ErrorKind::Conflict).next();
+        assert_eq!(through_trailers(&conflict.unwrap(), false).kind(), ErrorKind::Unavailable);
         for error in errors.iter().chain([&Error::row_too_large(b"\xff\0key")]) {
             assert_eq!(through_trailers(error, false), *error);
             assert_eq!(through_trailers(error, true), *error);
