@@ -149,8 +149,14 @@ impl Archive {
         // Even if there is no such backup: this is the way to be rid of half a copy.
         let drafts = tables.listing.drafts.iter().filter(|(_, draft)| draft.target == target);
         let ids: Vec<_> = drafts.map(|(&id, _)| id).chain(found.iter().map(|it| it.0)).collect();
-        self.remove(|now| ids.iter().copied().filter(|&id| !now.is_gone(id)).collect()).await?;
-        self.sweep().await?;
+        let delete = async {
+            self.remove(|now| ids.iter().copied().filter(|&id| !now.is_gone(id)).collect()).await?;
+            self.sweep().await
+        };
+        // Any other kind would say that nothing has changed.
+        delete.await.map_err(|cause| {
+            Error::new(ErrorKind::Unknown, format!("the backup may have been deleted: {cause}"))
+        })?;
         found.map(|(_, backup)| backup.clone())
     }
 
